@@ -1,0 +1,1 @@
+"""Train and run convolutional networks on machine code made for your processor."""

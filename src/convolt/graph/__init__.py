@@ -1,0 +1,68 @@
+"""The graph: a few primitives, from which layers, losses and optimizers are composed."""
+
+# ruff: noqa: I001  (value.py must load first: see its last line)
+from convolt.graph.value import BATCH, DType, GraphError, Shape, Value, format_shape, labelled
+from convolt.graph.differentiation import gradients, stop_gradient, with_gradient
+from convolt.graph.leaves import argument, batch_size, constant, row_numbers, rows, variable
+from convolt.graph.pointwise import cast, equal, exp, floor, log, maximum, minimum, sqrt, where
+from convolt.graph.pooling import average_pool, max_pool
+from convolt.graph.products import conv, matmul
+from convolt.graph.program import Program
+from convolt.graph.random import fold_in, uniform
+from convolt.graph.shapes import (
+    broadcast,
+    concat,
+    gather,
+    narrow,
+    reduce_max,
+    reduce_mean,
+    reduce_sum,
+    reshape,
+    transpose,
+)
+from convolt.graph.window import Window
+
+__all__ = [
+    "BATCH",
+    "DType",
+    "GraphError",
+    "Program",
+    "Shape",
+    "Value",
+    "Window",
+    "argument",
+    "average_pool",
+    "batch_size",
+    "broadcast",
+    "cast",
+    "concat",
+    "constant",
+    "conv",
+    "equal",
+    "exp",
+    "floor",
+    "fold_in",
+    "format_shape",
+    "gather",
+    "gradients",
+    "labelled",
+    "log",
+    "matmul",
+    "max_pool",
+    "maximum",
+    "minimum",
+    "narrow",
+    "reduce_max",
+    "reduce_mean",
+    "reduce_sum",
+    "reshape",
+    "row_numbers",
+    "rows",
+    "sqrt",
+    "stop_gradient",
+    "transpose",
+    "uniform",
+    "variable",
+    "where",
+    "with_gradient",
+]

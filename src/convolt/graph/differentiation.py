@@ -1,0 +1,59 @@
+"""Reverse-mode differentiation, from graph to graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from convolt.graph.leaves import constant
+from convolt.graph.shapes import broadcast
+from convolt.graph.value import DType, GraphError, Op, Shape, Value, ancestors, labelled
+
+
+@dataclass(frozen=True, eq=False)
+class CustomGradient(Op):
+    """Stands for its first input, but sends gradients to the others. Backends never see it."""
+
+    rule: Callable[[Value], Sequence[Value]]
+
+    def infer(self, inputs: Sequence[Value]) -> tuple[Shape, DType]:
+        return inputs[0].shape, inputs[0].dtype
+
+    def gradient(self, result: Value, upstream: Value, index: int) -> Value | None:
+        return self.rule(upstream)[index - 1] if index else None
+
+
+def with_gradient(
+    result: Value, inputs: Sequence[Value], rule: Callable[[Value], Sequence[Value]]
+) -> Value:
+    """Give a composition a hand-derived gradient: `rule(upstream)` has one for each input."""
+    return CustomGradient(rule)(result, *inputs)
+
+
+def stop_gradient(x: Value) -> Value:
+    return with_gradient(x, (), lambda upstream: ())
+
+
+def gradients(loss: Value, sources: Sequence[Value]) -> list[Value]:
+    """The gradient of the sum of `loss` for each source. Other paths cost nothing."""
+    nodes = ancestors([loss])
+    affected = set(sources)
+    for node in nodes:
+        if node.dtype == "float32" and not affected.isdisjoint(node.inputs):
+            affected.add(node)
+
+    found = {loss: broadcast(constant(1), loss.shape)}
+    for node in reversed(nodes):
+        if node not in found:
+            continue
+        with labelled(node.label):
+            # Weights come last among inputs, and first here: their gradients then directly follow
+            # the upstream gradient, while that is still in the processor's cache.
+            for index, source in reversed(list(enumerate(node.inputs))):
+                part = node.op.gradient(node, found[node], index) if source in affected else None
+                if part is None:
+                    continue
+                if part.shape != source.shape:
+                    raise GraphError(f"a gradient rule gave {part} for {source}")
+                found[source] = found[source] + part if source in found else part
+    return [found[x] if x in found else broadcast(constant(0), x.shape) for x in sources]

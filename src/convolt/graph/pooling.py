@@ -1,0 +1,60 @@
+"""Pooling and its gradient. An average is a sum, scaled."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from convolt.graph.leaves import constant
+from convolt.graph.value import DType, GraphError, Op, Shape, Value
+from convolt.graph.window import Window
+
+
+@dataclass(frozen=True)
+class Pool(Op):
+    """The maximum or sum of each window, padding left out."""
+
+    function: Literal["max", "sum"]
+    window: Window
+
+    def infer(self, inputs: Sequence[Value]) -> tuple[Shape, DType]:
+        window = self.window
+        if window.dilation != (1, 1):
+            raise GraphError("pooling takes no dilation")
+        if any(max(pads) >= size for pads, size in zip(window.padding, window.size, strict=True)):
+            raise GraphError(
+                f"padding {window.padding} must be smaller than the pooling window {window.size}"
+            )
+        return window.output_shape(inputs[0]), "float32"
+
+    def gradient(self, result: Value, upstream: Value, index: int) -> Value:
+        return PoolGradient(self.function, self.window)(result.inputs[0], upstream)
+
+
+@dataclass(frozen=True)
+class PoolGradient(Op):
+    """Inputs: the pooled pictures, and the gradient of the output. The first maximum wins."""
+
+    function: Literal["max", "sum"]
+    window: Window
+
+    def infer(self, inputs: Sequence[Value]) -> tuple[Shape, DType]:
+        return inputs[0].shape, "float32"
+
+
+def max_pool(x: Value, window: Window) -> Value:
+    return Pool("max", window)(x)
+
+
+def average_pool(x: Value, window: Window, *, count_padding: bool) -> Value:
+    total = Pool("sum", window)(x)
+    if count_padding or window.padding == ((0, 0), (0, 0)):
+        return total * (1 / (window.size[0] * window.size[1]))
+    inside = []
+    for axis in (0, 1):
+        starts = np.arange(total.shape[axis + 1]) * window.stride[axis] - window.padding[axis][0]
+        inside.append(np.minimum(starts + window.size[axis], x.shape[axis + 1]) - starts.clip(0))
+    return total * constant(1 / np.outer(*inside)[..., None])
