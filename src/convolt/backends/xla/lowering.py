@@ -1,0 +1,152 @@
+"""One step of a program, as JAX operations.
+
+XLA's shapes are fixed, so a short batch is filled up with copies of its last row, and these are
+masked out of everything that combines rows. One compiled program then serves every count.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from convolt.backends.xla import windows
+from convolt.graph import BATCH, Program, Shape, Value, leaves, pointwise, pooling, products, shapes
+
+PRECISIONS = {
+    "float32": (jnp.float32, lax.Precision.HIGHEST),
+    "tf32": (jnp.float32, lax.Precision.HIGH),
+    "bfloat16": (jnp.bfloat16, lax.Precision.DEFAULT),
+}
+"""How convolutions and matrix products are computed. All else is always float32."""
+
+_POINTWISE: dict[str, Callable[..., Array]] = {
+    "add": jnp.add,
+    "subtract": jnp.subtract,
+    "multiply": jnp.multiply,
+    "divide": jnp.divide,
+    "maximum": lambda a, b: jnp.where(a < b, b, a),
+    "minimum": lambda a, b: jnp.where(a > b, b, a),
+    "negate": jnp.negative,
+    "abs": jnp.abs,
+    "exp": jnp.exp,
+    "log": jnp.log,
+    "sqrt": jnp.sqrt,
+    "floor": jnp.floor,
+    "less": jnp.less,
+    "less_equal": jnp.less_equal,
+    "equal": jnp.equal,
+    "where": lambda condition, a, b: jnp.where(condition != 0, a, b),
+    "xor": jnp.bitwise_xor,
+    "shift_right": lambda a, b: a.astype(jnp.uint32) >> (b & 31).astype(jnp.uint32),
+}
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Feed:
+    """What one step is given; or, with a further first axis, what several are."""
+
+    tables: Mapping[str, Array]
+    arguments: Mapping[str, Array]
+    row_numbers: Array
+    count: Array
+    """How many of the rows are real."""
+
+
+@dataclass(frozen=True)
+class Step:
+    variables: Mapping[str, Array]
+    feed: Feed
+    precision: str
+
+    def trace(self, program: Program) -> tuple[dict[str, Array], dict[str, Array]]:
+        """The outputs and the updated variables."""
+        values: dict[Value, Array] = {}
+        for node in program.nodes:
+            result = self._primitive(node, *(values[x] for x in node.inputs))
+            values[node] = result.astype(node.dtype)
+        return (
+            {name: values[x] for name, x in program.outputs.items()},
+            {name: values[x] for name, x in program.updated.items()},
+        )
+
+    def _primitive(self, node: Value, *inputs: Array) -> Array:
+        match node.op:
+            case leaves.Constant():
+                return jnp.asarray(node.op.array)
+            case leaves.Variable(name=name):
+                return self.variables[name]
+            case leaves.Argument(name=name):
+                return self.feed.arguments[name]
+            case leaves.Rows(name=name):
+                return self.feed.tables[name]
+            case leaves.RowNumbers():
+                return self.feed.row_numbers
+            case leaves.BatchSize():
+                return self.feed.count
+            case pointwise.Pointwise(function):
+                return _POINTWISE[function](*inputs)
+            case pointwise.Cast():
+                return inputs[0]
+            case shapes.Reshape(shape):
+                return inputs[0].reshape(shape)
+            case shapes.Transpose(axes):
+                return inputs[0].transpose(axes)
+            case shapes.Broadcast(shape):
+                return jnp.broadcast_to(inputs[0], self._fixed(shape))
+            case shapes.Slice(axis, start, stop):
+                return lax.slice_in_dim(inputs[0], start, stop, axis=axis)
+            case shapes.Concat(axis):
+                return jnp.concatenate(inputs, axis)
+            case shapes.Gather(axis):
+                return jax.vmap(partial(jnp.take, axis=axis - 1, mode="clip"))(*inputs)
+            case shapes.Reduce("max", axes, keepdims):
+                return inputs[0].max(axes, keepdims=keepdims)
+            case shapes.Reduce("sum", axes, keepdims):
+                over_rows = node.inputs[0].batched and not node.batched
+                return (self._real(inputs[0]) if over_rows else inputs[0]).sum(
+                    axes, keepdims=keepdims
+                )
+            case pooling.Pool(function, window):
+                return windows.pool(inputs[0], function, window)
+            case pooling.PoolGradient(function, window):
+                return windows.pool_gradient(inputs[0], inputs[1], function, window)
+        return self._product(node, *inputs)
+
+    def _product(self, node: Value, a: Array, b: Array) -> Array:
+        dtype, precision = PRECISIONS[self.precision]
+        a, b = a.astype(dtype), b.astype(dtype)
+
+        def transposed(linear: Callable[[Array], Array], upstream: Array) -> Array:
+            # JAX's own transposes are the forms that XLA hands to cuDNN. Both gradients mask, so
+            # that they share one copy of `upstream`.
+            result = jax.ShapeDtypeStruct(self._fixed(node.shape), dtype)
+            gradient: Array = jax.linear_transpose(linear, result)(self._real(upstream))[0]
+            return gradient
+
+        match node.op:
+            case products.MatMul(transpose_a, transpose_b):
+                b = self._real(b) if node.inputs[1].batched else b
+                a, b = a.T if transpose_a else a, b.T if transpose_b else b
+                return jnp.matmul(a, b, precision=precision, preferred_element_type=jnp.float32)
+            case products.Conv(window, groups):
+                return windows.conv(a, b, window, groups, precision)
+            case products.ConvInputGradient(window, groups):
+                return transposed(lambda x: windows.conv(x, b, window, groups, precision), a)
+            case products.ConvKernelGradient(window, groups):
+                return transposed(lambda k: windows.conv(a, k, window, groups, precision), b)
+        raise NotImplementedError(node.op)
+
+    def _fixed(self, shape: Shape) -> Shape:
+        return tuple(len(self.feed.row_numbers) if size == BATCH else size for size in shape)
+
+    def _real(self, x: Array) -> Array:
+        """`x` with zeros in the rows that only fill the batch."""
+        places = lax.broadcasted_iota(np.int32, x.shape, 0)
+        return jnp.where(places < self.feed.count, x, 0)

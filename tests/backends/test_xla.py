@@ -1,0 +1,119 @@
+"""What is particular to XLA: filled-up batches, dispatches, held tables, precision, sharding."""
+
+import os
+import subprocess
+import sys
+from contextlib import nullcontext
+
+import jax
+import numpy as np
+import pytest
+
+from convolt import graph
+from convolt.backends import open_device
+
+from reference import ReferenceDevice
+
+RANDOM = np.random.default_rng(0)
+PICTURES = RANDOM.normal(size=(40, 7, 6, 2)).astype("float32")
+WEIGHTS = {
+    "first": RANDOM.normal(size=(3, 3, 2, 4)).astype("float32"),
+    "second": RANDOM.normal(size=(2, 2, 2, 2)).astype("float32"),
+    "dense": RANDOM.normal(size=(12, 3)).astype("float32"),
+}
+
+
+def training_program():
+    """It combines rows in every way: sum, maximum, matrix product and kernel gradient."""
+    first, second, dense = (graph.variable(name, x.shape) for name, x in WEIGHTS.items())
+    x = graph.conv(graph.rows("x", PICTURES.shape[1:]), first, graph.Window((3, 3)))
+    x = x - graph.reduce_mean(x, (0, 1, 2))
+    x = graph.conv(x, second, graph.Window((2, 2), padding=((0, 1), (0, 1))), groups=2)
+    x = graph.max_pool(x, graph.Window((3, 3), (2, 2), padding=((1, 1), (1, 1))))
+    y = graph.matmul(graph.reshape(x, (graph.BATCH, 12)), dense)
+    loss = graph.reduce_mean(y * y)
+    weights = [first, second, dense]
+    steps = zip(weights, graph.gradients(loss, weights), strict=True)
+    outputs = {"y": y, "loss": loss, "top": graph.reduce_max(y, 0), "rows": graph.row_numbers()}
+    return graph.Program(outputs, {w: w - graph.argument("rate") * g for w, g in steps})
+
+
+def trained(device, rows, batch=3, hold=False):
+    for name, array in WEIGHTS.items():
+        device.write(name, array)
+    order = np.random.default_rng(1).integers(len(PICTURES), size=rows)
+    rates = np.linspace(1e-6, 2e-6, -(-rows // batch))
+    executable = device.compile(training_program(), batch)
+    with device.holding(PICTURES) if hold else nullcontext():
+        results = executable.run({"x": PICTURES}, order, {"rate": rates})
+    return results | {name: device.read(name) - array for name, array in WEIGHTS.items()}
+
+
+def check_against_reference(device, tolerance=1e-3, **settings):
+    actual, expected = trained(device, **settings), trained(ReferenceDevice(), **settings)
+    for name, array in expected.items():
+        assert actual[name].shape == array.shape
+        assert abs(actual[name] - array).max() <= tolerance * abs(array).max(), name
+
+
+@pytest.mark.parametrize("hold", [False, True])
+def test_many_dispatches_and_a_short_last_batch_match_the_reference(hold, monkeypatch):
+    monkeypatch.setattr("convolt.backends.xla.device._MOST_STEPS", 6)
+    check_against_reference(open_device("xla"), rows=3 * 21 + 1, hold=hold)
+
+
+def test_a_held_table_is_sent_once_and_let_go():
+    device, table = open_device("xla"), PICTURES.copy()
+    executable = device.compile(graph.Program({"x": graph.rows("x", table.shape[1:])}), 4)
+    with device.holding(table), device.holding(table):
+        assert len(device.held) == 1
+    table += 1
+    np.testing.assert_array_equal(executable.run({"x": table}, np.arange(5))["x"], table[:5])
+
+
+def test_a_table_too_large_to_hold_is_streamed(monkeypatch):
+    device = open_device("xla")
+    monkeypatch.setattr(device, "free_bytes", lambda: PICTURES.nbytes)
+    with device.holding(PICTURES):
+        assert not device.held
+
+
+def test_updated_variables_are_donated_and_copies_stay_whole():
+    device, total = open_device("xla"), graph.variable("total", (64,))
+    start = np.zeros(64, "float32")
+    device.write("total", start)
+    before = device.variables["total"]
+    device.compile(graph.Program({}, {total: total + 1}), 1).run({}, np.arange(3))
+    assert before.is_deleted()
+    assert device.read("total").tolist() == [3] * 64
+    assert not start.any()
+
+
+def test_bfloat16_is_close_to_float32_but_not_equal():
+    rough = trained(open_device("xla", precision="bfloat16"), rows=3)["y"]
+    exact = trained(ReferenceDevice(), rows=3)["y"]
+    assert 1e-4 < abs(rough - exact).max() / abs(exact).max() < 3e-2
+
+
+def test_several_devices_share_each_batch():
+    flags = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
+    environment = os.environ | flags | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, __file__], env=environment, check=True)
+
+
+@pytest.mark.skipif(jax.default_backend() == "gpu", reason="there is a GPU")
+def test_a_missing_gpu_is_an_error():
+    with pytest.raises(OSError, match="no GPU"):
+        open_device("gpu")
+
+
+def test_an_unknown_precision_is_refused():
+    with pytest.raises(ValueError, match=r"bfloat16.*'half'"):
+        open_device("xla", precision="half")
+
+
+if __name__ == "__main__":
+    four = open_device("xla")
+    check_against_reference(four, rows=20, batch=6)
+    check_against_reference(four, rows=20, batch=6, hold=True)
+    assert len(four.variables["first"].devices()) == 4
