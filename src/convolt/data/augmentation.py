@@ -1,0 +1,153 @@
+"""Random changes to training pictures, built as graph so that they run inside the step."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Literal
+
+import numpy as np
+
+from convolt import graph
+from convolt.graph import BATCH, Value
+
+_HEIGHT, _WIDTH = 1, 2
+_FLIPPED_AXES = {
+    False: (),
+    True: (_WIDTH,),
+    "horizontal": (_WIDTH,),
+    "vertical": (_HEIGHT,),
+    "both": (_WIDTH, _HEIGHT),
+}
+# Each kind of draw has its own key, so that turning one change on leaves the others as they were.
+_SHIFT, _FLIP, _SCALE, _BRIGHTNESS, _CUTOUT = range(0, 50, 10)
+
+
+def unit_pixels(pixels: Value) -> Value:
+    """`uint8` and `uint16` pixels scaled to 0–1. Floats are taken as they are."""
+    if pixels.dtype == "float32":
+        return pixels
+    return graph.cast(pixels, "float32") * (1 / np.iinfo(pixels.dtype).max)
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """Changes drawn anew for each picture in each epoch. Each is off unless it is given.
+
+    Lengths are in pixels or, below 1, a share of the picture's side.
+    """
+
+    shift: float = 0
+    """Move by up to this length along each axis. Edge pixels fill the gap."""
+    flip: bool | Literal["horizontal", "vertical", "both"] = False
+    """Mirror each picture in every other epoch. True means left to right."""
+    scale: float = 0
+    """Enlarge or shrink about the centre, by a factor of 1 ± this."""
+    brightness: float = 0
+    """Multiply the values by a factor of 1 ± this."""
+    cutout: float = 0
+    """Black out a square with sides of this length."""
+
+    def __post_init__(self) -> None:
+        if self.flip not in tuple(_FLIPPED_AXES):
+            raise ValueError(
+                f"Augmentation: flip must be one of {tuple(_FLIPPED_AXES)}, not {self.flip!r}"
+            )
+        for name, limit in (("shift", 2**16), ("scale", 1), ("brightness", 1), ("cutout", 2**16)):
+            value = getattr(self, name)
+            if (
+                isinstance(value, bool)
+                or not isinstance(value, Real)
+                or not 0 <= float(value) < limit
+            ):
+                raise ValueError(
+                    f"Augmentation: {name} must be a number from 0 to below {limit}, not {value!r}"
+                )
+
+    def __bool__(self) -> bool:
+        return any((self.shift, self.flip, self.scale, self.brightness, self.cutout))
+
+    def __str__(self) -> str:
+        def length(value: float) -> str:
+            return f"{value:.0%}" if value < 1 else f"{value:g} px"
+
+        described = (
+            (self.shift, f"shift ±{length(self.shift)}"),
+            (self.flip, f"flip {'horizontal' if self.flip is True else self.flip}"),
+            (self.scale, f"scale ±{self.scale:.0%}"),
+            (self.brightness, f"brightness ±{self.brightness:.0%}"),
+            (self.cutout, f"cutout {length(self.cutout)}"),
+        )
+        return ", ".join(text for setting, text in described if setting) or "none"
+
+    def apply(self, pixels: Value, key: Value, epoch: Value) -> Value:
+        """Augmented float32 pictures, scaled as `unit_pixels` does, from a table's raw rows.
+
+        `key` holds an int32 for each sample that is the same in every epoch, and `epoch` is one
+        int32. The same three always give the same pictures.
+        """
+        if not self:
+            return unit_pixels(pixels)
+        if pixels.ndim != 4:
+            raise ValueError(
+                "augmentation needs pictures of shape (N, height, width, channels), "
+                f"not {graph.format_shape(pixels.shape)}"
+            )
+        key = graph.reshape(key, (BATCH, 1))
+        draw = graph.fold_in(key, epoch ^ -1)  # Negative, so never one of the flips' numbers.
+        for axis in (_HEIGHT, _WIDTH):
+            if self.shift or self.scale or axis in _FLIPPED_AXES[self.flip]:
+                sources = self._sources(pixels.shape[axis], axis, key, draw, epoch)
+                pixels = graph.gather(pixels, sources, axis)
+        pixels = unit_pixels(pixels)
+        if self.brightness:
+            factor = _around_one(graph.fold_in(draw, _BRIGHTNESS), self.brightness)
+            pixels = pixels * graph.reshape(factor, (BATCH, 1, 1, 1))
+        if self.cutout:
+            inside = self._cut(pixels, _HEIGHT, draw) * self._cut(pixels, _WIDTH, draw)
+            pixels = graph.where(inside, 0, pixels)
+        return pixels
+
+    def preview(self, pictures: np.ndarray) -> graph.Program:
+        """A program that gives "augmented" from the table "x", with each row as its own seed."""
+        pixels = graph.rows("x", pictures.shape[1:], pictures.dtype.name)  # type: ignore[arg-type]
+        epoch = graph.constant(0, "int32")
+        return graph.Program({"augmented": self.apply(pixels, graph.row_numbers(), epoch)})
+
+    def _sources(self, size: int, axis: int, key: Value, draw: Value, epoch: Value) -> Value:
+        """For each place along an axis, the place that it takes its pixel from."""
+        centre = (size - 1) / 2
+        offsets = graph.constant(np.arange(size) - centre)
+        if axis in _FLIPPED_AXES[self.flip]:
+            # Alternating shows each picture both ways equally often, which independent draws don't.
+            turn = _FLIPPED_AXES[self.flip].index(axis)
+            bits = graph.fold_in(key, _FLIP + axis) ^ (epoch >> turn)
+            parity = bits - (bits >> 1) * 2
+            offsets = offsets * graph.cast(1 - parity * 2, "float32")
+        if self.scale:
+            offsets = offsets / _around_one(graph.fold_in(draw, _SCALE), self.scale)
+        if self.shift:
+            reach = _in_pixels(self.shift, size)
+            offsets = offsets + (_whole(graph.fold_in(draw, _SHIFT + axis), 2 * reach + 1) - reach)
+        return graph.cast(offsets + (centre + 0.5), "int32")
+
+    def _cut(self, pixels: Value, axis: int, draw: Value) -> Value:
+        """1 where an axis crosses the square. Its centre is anywhere in the picture."""
+        size = pixels.shape[axis]
+        side = _in_pixels(self.cutout, size)
+        centre = _whole(graph.fold_in(draw, _CUTOUT + axis), size)
+        place = graph.constant(np.arange(size) + side // 2) - centre
+        shape = (BATCH, size, 1, 1) if axis == _HEIGHT else (BATCH, 1, size, 1)
+        return graph.reshape((place >= 0) * (place < side), shape)
+
+
+def _in_pixels(length: float, size: int) -> int:
+    return max(1, round(length * size if length < 1 else length))
+
+
+def _whole(key: Value, count: int) -> Value:
+    return graph.floor(graph.uniform(key) * count)
+
+
+def _around_one(key: Value, spread: float) -> Value:
+    return graph.uniform(key) * (2 * spread) + (1 - spread)

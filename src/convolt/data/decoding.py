@@ -1,0 +1,131 @@
+"""Many pictures to arrays, in order, on all cores and in bounded memory."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import TypeAlias
+
+import numpy as np
+from PIL import Image
+
+from convolt.data.files import picture_files
+from convolt.data.pictures import Array, PathLike
+from convolt.data.resizing import Picture, ResizeRule, Shape, stacked
+
+Decoded: TypeAlias = Array | OSError
+
+_CHUNK_PICTURES = 256
+_CHUNK_BYTES = 2**21
+# Tiny pictures spend their time in Python, where threads take turns. From about this many
+# files on, starting processes costs less than that.
+_FILES_WORTH_PROCESSES = 5000
+
+
+def read_pictures(
+    pictures: Picture | Iterable[Picture],
+    shape: Shape,
+    rule: ResizeRule | None = None,
+    *,
+    workers: int | None = None,
+) -> Array:
+    """A file, folder, Pillow image or array of one picture, or a list of those, as one array.
+
+    It has the shape (count, *shape). The first file that cannot be read raises its error.
+    """
+    single = isinstance(pictures, str | os.PathLike | Image.Image | np.ndarray)
+    items: list[Picture] = []
+    for item in [pictures] if single else pictures:  # type: ignore[union-attr]
+        if isinstance(item, str | os.PathLike):
+            items += picture_files(item)
+        else:
+            items.append(item if isinstance(item, Image.Image) else np.asarray(item))
+    if any(isinstance(item, Image.Image) for item in items):
+        workers = 1  # A Pillow image may load on first use, which two threads must not share.
+    arrays = []
+    for result in decode(items, shape, rule or ResizeRule(), workers=workers):
+        if isinstance(result, OSError):
+            raise result
+        arrays.append(result)
+    return stacked(arrays) if arrays else np.empty((0, *shape), np.uint8)
+
+
+def stream_pictures(
+    paths: PathLike | Iterable[PathLike],
+    shape: Shape,
+    rule: ResizeRule | None = None,
+    *,
+    workers: int | None = None,
+) -> Iterator[tuple[str, Decoded]]:
+    """Each picture file in or below the paths, with its pixels or the error that it gave."""
+    files = picture_files(paths)
+    return zip(files, decode(files, shape, rule or ResizeRule(), workers=workers), strict=True)
+
+
+def decode(
+    pictures: Sequence[Picture] | Array,
+    shape: Shape,
+    rule: ResizeRule,
+    *,
+    draft: bool = False,
+    workers: int | None = None,
+) -> Iterator[Decoded]:
+    """`rule.apply` of each picture, or the error that names an unreadable file."""
+    if workers == 1 or len(pictures) < 2:
+        for start in range(len(pictures)):
+            yield from _decode_chunk(pictures[start : start + 1], shape, rule, draft)
+        return
+    from joblib import cpu_count
+
+    workers = workers or cpu_count()
+    size = min(_CHUNK_PICTURES, _CHUNK_BYTES // math.prod(shape), len(pictures) // (4 * workers))
+    size = max(size, 1)
+    pending: deque[Future[list[Decoded]]] = deque()
+    with _pool(pictures, workers) as pool:
+        try:
+            for start in range(0, len(pictures), size):
+                chunk = pictures[start : start + size]
+                pending.append(pool.submit(_decode_chunk, chunk, shape, rule, draft))
+                if len(pending) > 2 * workers:
+                    yield from pending.popleft().result()
+            while pending:
+                yield from pending.popleft().result()
+        finally:
+            for future in pending:
+                future.cancel()
+
+
+def _decode_chunk(
+    pictures: Sequence[Picture] | Array, shape: Shape, rule: ResizeRule, draft: bool
+) -> list[Decoded]:
+    results: list[Decoded] = []
+    for picture in pictures:
+        try:
+            results.append(rule.apply(picture, shape, draft=draft))
+        except OSError as error:
+            results.append(type(error)(str(error)))  # The original's traceback holds the pixels.
+    return results
+
+
+def _pool(pictures: Sequence[Picture] | Array, workers: int) -> Executor:
+    import multiprocessing
+    import signal
+
+    from joblib.externals import loky
+
+    many_files = len(pictures) >= _FILES_WORTH_PROCESSES and isinstance(pictures[0], str)
+    if workers == 1 or not many_files or multiprocessing.current_process().daemon:
+        return ThreadPoolExecutor(workers)
+    # Unlike multiprocessing's, these workers do not import the user's script. They leave Ctrl-C
+    # to their parent, and the timeout ends them if it is killed.
+    pool: Executor = loky.ProcessPoolExecutor(
+        min(workers, 2 * len(pictures) // _FILES_WORTH_PROCESSES),
+        timeout=10,
+        initializer=signal.signal,
+        initargs=(signal.SIGINT, signal.SIG_IGN),
+        env={"OPENBLAS_NUM_THREADS": "1"},
+    )
+    return pool

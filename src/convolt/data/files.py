@@ -1,0 +1,59 @@
+"""Finding files in folders, without the litter that operating systems leave there."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+
+from convolt.data.pictures import PathLike
+
+PICTURE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp", ".gif"),
+    *(".heic", ".heif", ".pbm", ".pgm", ".ppm", ".pnm"),
+)
+_LITTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "__pycache__")
+
+
+def is_picture(name: str) -> bool:
+    return name.lower().endswith(PICTURE_SUFFIXES)
+
+
+def listing(folder: PathLike) -> tuple[list[str], list[str]]:
+    """The paths of the folders and of the files in a folder, each sorted.
+
+    A broken link counts as a file, so that it is named as unreadable rather than passed over.
+    """
+    folders: list[str] = []
+    files: list[str] = []
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.name.startswith(".") or entry.name.lower() in _LITTER:
+                continue
+            if entry.is_dir():
+                folders.append(entry.path)
+            elif entry.is_file() or entry.is_symlink():
+                files.append(entry.path)
+    return sorted(folders), sorted(files)
+
+
+def walk(folder: PathLike, above: frozenset[str] = frozenset()) -> Iterator[str]:
+    """Every file in and below a folder. Links are followed, but not in circles."""
+    real = os.path.realpath(folder)
+    if real not in above:
+        folders, files = listing(folder)
+        yield from files
+        for inner in folders:
+            yield from walk(inner, above | {real})
+
+
+def picture_files(paths: PathLike | Iterable[PathLike]) -> list[str]:
+    """The given files, and the pictures in and below the given folders."""
+    found: list[str] = []
+    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        if not os.path.isdir(path):
+            found.append(os.fspath(path))
+        elif inside := list(filter(is_picture, walk(path))):
+            found += inside
+        else:
+            raise ValueError(f"there are no pictures in {os.fspath(path)}")
+    return found
