@@ -1,0 +1,209 @@
+"""Convolution, dense layers, pooling, and the small layers that go between them."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import Any, TypeAlias
+
+from convolt import graph
+from convolt.errors import choice, flag, fraction, invalid, number, pair, whole
+from convolt.graph import BATCH, GraphError, Value, Window, format_shape
+from convolt.graph.window import Padding, Pair
+from convolt.nn import initializers
+from convolt.nn.activations import ActivationLike, activate, checked_activation, is_rectifier
+from convolt.nn.initializers import INITIALIZERS, Initializer
+from convolt.nn.registry import optional
+from convolt.nn.tracing import Layer, Scope
+
+Size: TypeAlias = int | Pair
+
+_checked_init = optional(partial(choice, options=INITIALIZERS))
+
+
+@dataclass(frozen=True)
+class Conv(Layer):
+    """Convolution. `groups` equal to the input's channels makes it depthwise."""
+
+    filters: int
+    size: Size
+    _: KW_ONLY
+    stride: Size = 1
+    padding: str | Size = "same"
+    dilation: Size = 1
+    groups: int = 1
+    bias: bool = True
+    activation: ActivationLike = None
+    init: str | None = None
+
+    def __post_init__(self) -> None:
+        self.check(filters=whole, size=_size, stride=_size, padding=_padding, dilation=_size)
+        self.check(groups=whole, bias=flag, activation=checked_activation, init=_checked_init)
+        if self.filters % self.groups:
+            raise invalid("Conv: groups", self.groups, f"a divisor of its {self.filters} filters")
+
+    def forward(self, x: Value, scope: Scope) -> Value:
+        window = _window(x, self.size, self.stride, self.padding, self.dilation)
+        channels, left_over = divmod(x.shape[3], self.groups)
+        if left_over:
+            raise GraphError(f"groups={self.groups} does not divide {x.shape[3]} input channels")
+        shape = (*window.size, channels, self.filters)
+        kernel = scope.weight("kernel", shape, _initializer(self, scope, self.groups))
+        return _finish(self, graph.conv(x, kernel, window, self.groups), scope)
+
+
+@dataclass(frozen=True)
+class Dense(Layer):
+    """Every input to every output. Pictures are flattened first."""
+
+    units: int
+    _: KW_ONLY
+    bias: bool = True
+    activation: ActivationLike = None
+    init: str | None = None
+
+    def __post_init__(self) -> None:
+        self.check(units=whole, bias=flag, activation=checked_activation, init=_checked_init)
+
+    def forward(self, x: Value, scope: Scope) -> Value:
+        kernel = scope.weight("kernel", (x.size, self.units), _initializer(self, scope))
+        return _finish(self, graph.matmul(flatten(x), kernel), scope)
+
+
+@dataclass(frozen=True)
+class Pooling(Layer):
+    """What the sliding pools share."""
+
+    size: Size
+    _: KW_ONLY
+    stride: Size | None = None
+    padding: str | Size = "valid"
+
+    def __post_init__(self) -> None:
+        self.check(size=_size, stride=optional(_size), padding=_padding)
+
+    def window(self, x: Value) -> Window:
+        return _window(x, self.size, self.stride or self.size, self.padding)
+
+
+@dataclass(frozen=True)
+class MaxPool(Pooling):
+    def forward(self, x: Value, scope: Scope) -> Value:
+        return graph.max_pool(x, self.window(x))
+
+
+@dataclass(frozen=True)
+class AvgPool(Pooling):
+    """`"same"` leaves padding out of the average; a number of pixels counts them as zeros."""
+
+    def forward(self, x: Value, scope: Scope) -> Value:
+        return graph.average_pool(x, self.window(x), count_padding=self.padding != "same")
+
+
+@dataclass(frozen=True)
+class GlobalMaxPool(Layer):
+    def forward(self, x: Value, scope: Scope) -> Value:
+        return flatten(graph.max_pool(x, Window(_picture_size(x))))
+
+
+@dataclass(frozen=True)
+class GlobalAvgPool(Layer):
+    def forward(self, x: Value, scope: Scope) -> Value:
+        _picture_size(x)
+        return graph.reduce_mean(x, (1, 2))
+
+
+@dataclass(frozen=True)
+class Flatten(Layer):
+    def forward(self, x: Value, scope: Scope) -> Value:
+        return flatten(x)
+
+
+@dataclass(frozen=True)
+class Activation(Layer):
+    """An activation as a layer of its own. `Activation(name="relu")` also names the function."""
+
+    function: ActivationLike = None
+
+    def __post_init__(self) -> None:
+        if self.function is None:
+            object.__setattr__(self, "function", self.name or "")
+            object.__setattr__(self, "name", None)
+        self.check(function=checked_activation)
+
+    def forward(self, x: Value, scope: Scope) -> Value:
+        return activate(self.function, x)
+
+
+@dataclass(frozen=True)
+class Dropout(Layer):
+    """In training, zeroes this share of the values and scales up the rest."""
+
+    rate: float = 0.5
+
+    def __post_init__(self) -> None:
+        self.check(rate=fraction)
+
+    def forward(self, x: Value, scope: Scope) -> Value:
+        if not (scope.training and self.rate):
+            return x
+        return x * graph.where(scope.uniform(x.shape[1:]) < self.rate, 0, 1 / (1 - self.rate))
+
+
+@dataclass(frozen=True)
+class Scale(Layer):
+    """Multiplies by a fixed number."""
+
+    factor: float
+
+    def __post_init__(self) -> None:
+        self.check(factor=number)
+
+    def forward(self, x: Value, scope: Scope) -> Value:
+        return x * self.factor
+
+
+def flatten(x: Value) -> Value:
+    return graph.reshape(x, (BATCH, x.size))
+
+
+def _size(what: str, value: Any, minimum: int = 1) -> Size:
+    height, width = pair(what, value, minimum)
+    return height if height == width else (height, width)
+
+
+def _padding(what: str, value: Any) -> str | Size:
+    if isinstance(value, str):
+        return choice(what, value, ("same", "valid"))
+    return _size(what, value, minimum=0)
+
+
+def _picture_size(x: Value) -> Pair:
+    if x.ndim != 4:
+        raise GraphError(f"it takes pictures (N, H, W, C), not {format_shape(x.shape)}")
+    return x.shape[1], x.shape[2]
+
+
+def _window(x: Value, size: Size, stride: Size, padding: Any, dilation: Size = 1) -> Window:
+    def both(value: Size) -> Pair:
+        return value if isinstance(value, tuple) else (value, value)
+
+    rule: Padding = padding if padding in ("same", "valid") else both(padding)
+    return Window.over(_picture_size(x), both(size), both(stride), both(dilation), rule)
+
+
+def _initializer(layer: Conv | Dense, scope: Scope, groups: int = 1) -> Initializer:
+    """The one asked for, or else one that suits the activation which the output will meet."""
+    if layer.init == "identity":
+        return partial(initializers.identity, groups=groups)
+    if layer.init:
+        return INITIALIZERS[layer.init]
+    later = next((x for x in scope.following if not isinstance(x, Pooling | Dropout)), None)
+    activation = layer.activation or (later.function if isinstance(later, Activation) else None)
+    return initializers.he if is_rectifier(activation) else initializers.lecun
+
+
+def _finish(layer: Conv | Dense, product: Value, scope: Scope) -> Value:
+    if layer.bias:
+        product = product + scope.weight("bias", product.shape[-1:])
+    return activate(layer.activation, product)
