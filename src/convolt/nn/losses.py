@@ -58,7 +58,7 @@ class Loss(Component):
 
 @dataclass(frozen=True)
 class ClassLoss(Loss):
-    """A loss for one class a sample. `forward` gets (N, classes) scores and one-hot or soft rows."""
+    """For one class a sample. `forward` gets (N, classes) scores, and one-hot or soft rows."""
 
     task = "classification"
 

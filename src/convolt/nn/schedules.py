@@ -20,7 +20,7 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 
 @dataclass(frozen=True)
 class Schedule(Component):
-    """Rises in a line to `lr` during the first `warmup` share of the steps, then follows `decay`."""
+    """Rises to `lr` during the first `warmup` share of the steps, then follows `decay`."""
 
     lr: float
     _: KW_ONLY

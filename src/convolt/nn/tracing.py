@@ -209,7 +209,7 @@ def checked_layers(what: str, layers: Any) -> tuple[Layer, ...]:
 
 
 def named(layers: Sequence[Layer]) -> list[Layer]:
-    """Copies that carry the names a model gives them, so that any slice keeps its weights' names."""
+    """Copies that carry the names a model gives them, so that any slice keeps those names."""
     copies = [copy.copy(layer) for layer in layers]
     for layer, name in zip(copies, _names(layers, set()), strict=True):
         object.__setattr__(layer, "name", name)
