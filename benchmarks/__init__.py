@@ -1,0 +1,1 @@
+"""Comparisons with other libraries. Run each as `python -m benchmarks.NAME`."""
