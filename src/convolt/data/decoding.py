@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import TypeAlias
 
@@ -72,7 +72,7 @@ def decode(
     *,
     draft: bool = False,
     workers: int | None = None,
-) -> Iterator[Decoded]:
+) -> Generator[Decoded, None, None]:
     """`rule.apply` of each picture, or the error that names an unreadable file."""
     if workers == 1 or len(pictures) < 2:
         for start in range(len(pictures)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from convolt.data.pictures import PathLike
 
@@ -50,7 +51,7 @@ def picture_files(paths: PathLike | Iterable[PathLike]) -> list[str]:
     """The given files, and the pictures in and below the given folders."""
     found: list[str] = []
     for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        if not os.path.isdir(path):
+        if not Path(path).is_dir():
             found.append(os.fspath(path))
         elif inside := list(filter(is_picture, walk(path))):
             found += inside

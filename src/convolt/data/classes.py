@@ -1,0 +1,82 @@
+"""Classes: put in order, and matched by name between parts, data sets and models."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from convolt.data.findings import Finding
+from convolt.data.pictures import Array
+
+Label: TypeAlias = str | int
+UNKNOWN = -1
+
+
+def classes_of(labels: Array, names: Sequence[str]) -> list[Label]:
+    """The classes that appear, with numbers in order of value: "2" comes before "10"."""
+    present: list[Label] = np.unique(labels).tolist()
+    if labels.dtype.kind != "U":
+        return _named(present, names)
+    return [*sorted({_text(label) for label in present}, key=_natural)]
+
+
+def match(
+    labels: Array, names: Sequence[str], classes: Sequence[Label]
+) -> tuple[Array, list[Finding]]:
+    """Each label's place among the classes, or `UNKNOWN`."""
+    distinct, inverse = np.unique(labels, return_inverse=True)
+    exact = {_text(label): place for place, label in enumerate(classes)}
+    alike = _alike(classes)
+
+    def place(label: Label) -> int:
+        near = alike.get(_loose(label), [])
+        return exact.get(_text(label), near[0] if len(near) == 1 else UNKNOWN)
+
+    places = [place(label) for label in _named(distinct.tolist(), names)]
+    findings = []
+    if max(places, default=0) == UNKNOWN and labels.dtype.kind != "U":
+        # Only one side has names, as with IDX files and a model of "fashion-mnist".
+        if any(_text(label).isdecimal() for label in classes):
+            places = [place(number) for number in distinct.tolist()]
+        elif not names and distinct[0] >= 0 and distinct[-1] < len(classes):
+            places = distinct.tolist()
+            pairs = [f"{number} = {classes[number]}" for number in places]
+            findings.append(Finding("classes", "Numbers taken as the classes in order", pairs))
+    return np.array(places, np.int32)[inverse], findings
+
+
+def look_alikes(classes: Sequence[Label]) -> list[Finding]:
+    groups = [places for places in _alike(classes).values() if len(places) > 1]
+    pairs = [" and ".join(str(classes[place]) for place in places) for places in groups]
+    return [Finding("classes", "Separate classes with like names", pairs)] if pairs else []
+
+
+def _named(labels: list[Label], names: Sequence[str]) -> list[Label]:
+    return [names[int(label)] for label in labels] if names else labels
+
+
+def _alike(classes: Sequence[Label]) -> dict[str, list[int]]:
+    places = defaultdict(list)
+    for place, label in enumerate(classes):
+        places[_loose(label)].append(place)
+    return places
+
+
+def _text(label: Label) -> str:
+    """macOS spells the accents in file names differently from other systems."""
+    return unicodedata.normalize("NFC", str(label))
+
+
+def _loose(label: Label) -> str:
+    """A name without its letter case, or a number without its zeros: "07" and "7.0" are "7"."""
+    return re.sub(r"^0*(\d+)(\.0*)?$", r"\1", _text(label).casefold())
+
+
+def _natural(name: str) -> tuple[list[str | int], str]:
+    pieces = re.split(r"(\d+)", name.casefold())
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], name

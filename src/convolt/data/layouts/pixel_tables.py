@@ -1,0 +1,114 @@
+"""A table with a label and all the pixels of one picture in each row."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from itertools import islice, pairwise
+from operator import itemgetter
+from statistics import median_high
+
+import numpy as np
+
+from convolt.data.layouts.arrays import Numbers, square_shape
+from convolt.data.layouts.sheets import Row, Sheet, Unlabelled
+from convolt.data.pictures import Array
+
+_BLOCK_CELLS = 2**18
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+
+
+def holds_pixels(sheet: Sheet) -> bool:
+    """Whether its widest row of numbers has little else."""
+    row = max(sheet.sample[:20], key=lambda row: len(_numeric(row)))
+    return len(_numeric(row)) >= max(4, len(row.filled) - 2)
+
+
+def read_pixels(sheet: Sheet) -> Numbers:
+    width = median_high(len(row.filled) for row in sheet.sample)
+    first, *rest = (row for row in sheet.sample if 2 * len(row.filled) > width)
+    header = first if _is_header(first) else None
+    label, pixels = _named_columns(sheet, first) if header else _bare_columns(sheet, [first, *rest])
+    if not square_shape(len(pixels)):
+        raise ValueError(f"{sheet.path} has {len(pixels)} pixels in a row, which make no square")
+    rows = (row for row in sheet.rows() if row.line >= first.line and row is not header)
+    rows = (row for row in rows if not header or row.cells != header.cells)
+    labels: list[str] = []
+    parts = []
+    while block := list(islice(rows, 1 + _BLOCK_CELLS // len(pixels))):
+        parts.append(_values(sheet, block, pixels))
+        for row in block:
+            if not row.cell(label):
+                raise sheet.error(row.line, "the label is missing")
+            if any(map(str.strip, row.cells[max(label, pixels[-1], first.filled[-1]) + 1 :])):
+                raise sheet.error(row.line, "the row has more values than the first one")
+            labels.append(row.cell(label))
+    if not parts:
+        raise ValueError(f"{sheet.path} has a header and no pictures")
+    return Numbers(str(sheet.path), np.concatenate(parts), _as_numbers(labels))
+
+
+def _numeric(row: Row) -> list[int]:
+    return [column for column in row.filled if _NUMBER.fullmatch(row.cell(column))]
+
+
+def _is_header(row: Row) -> bool:
+    """Its cells are words, or count the columns."""
+    counts = [row.cell(column) for column in _numeric(row)]
+    if 2 * len(counts) < len(row.filled):
+        return True
+    return all(a.isdecimal() and b == str(int(a) + 1) for a, b in pairwise(counts))
+
+
+def _named_columns(sheet: Sheet, header: Row) -> tuple[int, list[int]]:
+    """Pixels' headings are numbered, like "pixel7" or "3x5"."""
+    kinds = {column: re.sub(r"\d+", "#", header.cell(column)) for column in header.filled}
+    repeats = Counter(kinds.values())
+    pixels = [column for column, kind in kinds.items() if "#" in kind and repeats[kind] > 1]
+    if others := [column for column in kinds if column not in pixels]:
+        return sheet.label_column(header, others), pixels
+    return _bare_columns(sheet, [row for row in sheet.sample if row.line > header.line], pixels)
+
+
+def _bare_columns(
+    sheet: Sheet, rows: list[Row], columns: list[int] | None = None
+) -> tuple[int, list[int]]:
+    """The label is first, unless only the last column looks like labels."""
+    columns = columns or rows[0].filled
+    if square_shape(len(columns)):
+        raise Unlabelled(f"{sheet.path} has pixels and no column of labels")
+
+    def likeness(column: int) -> int:
+        counts = Counter(row.cell(column) for row in rows)
+        if not all(map(_NUMBER.fullmatch, counts)):
+            return 2
+        # A corner pixel is nearly always the same, or nearly always different.
+        return max(counts.values(), default=0) < 0.9 * len(rows) and len(counts) <= len(rows) / 3
+
+    if likeness(columns[-1]) > likeness(columns[0]):
+        return columns[-1], columns[:-1]
+    return columns[0], columns[1:]
+
+
+def _values(sheet: Sheet, rows: list[Row], columns: list[int]) -> Array:
+    pick = itemgetter(*columns)
+    try:
+        lines = ["\t".join(pick(row.cells)).replace(",", ".") for row in rows]
+        values = np.loadtxt(lines, np.float32, comments=None, delimiter="\t", ndmin=2)
+    except (IndexError, ValueError) as error:
+        for row in rows:
+            if bad := sorted(set(columns) - set(_numeric(row))):
+                found = repr(row.cell(bad[0])) if row.cell(bad[0]) else "nothing"
+                problem = f"column {bad[0] + 1} must hold a pixel's value, and holds {found}"
+                raise sheet.error(row.line, problem) from None
+        raise sheet.error(rows[0].line, f"from here on, {error}") from None
+    with np.errstate(invalid="ignore"):
+        small = values.astype(np.int16)
+    return small if (small == values).all() else values
+
+
+def _as_numbers(labels: list[str]) -> Array:
+    """Labels that are all numbers become numbers, so that "7" and "7.0" are one class."""
+    if all(map(_NUMBER.fullmatch, set(labels))):
+        return np.array([float(label.replace(",", ".")) for label in labels])
+    return np.array(labels)

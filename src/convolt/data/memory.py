@@ -1,0 +1,79 @@
+"""Arrays of pictures that may be larger than memory."""
+
+from __future__ import annotations
+
+import math
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from convolt.data.pictures import Array
+from convolt.storage import cache_folder
+
+_LARGEST_IN_MEMORY = 2**28
+_BLOCK_BYTES = 2**22
+
+
+def writable_cache(kind: str) -> Path | None:
+    """A cache folder that only this user can read, or None if it cannot be written."""
+    folder = cache_folder(kind)
+    with suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+        return folder
+    return None
+
+
+def scratch_file(size: int) -> IO[bytes]:
+    """A file with room for `size` bytes, which vanishes with its last use."""
+    folder = writable_cache("pictures") or Path(tempfile.gettempdir())  # /tmp may be memory.
+    require_room(folder, size)
+    return tempfile.TemporaryFile(dir=folder)
+
+
+def require_room(folder: Path, size: int) -> None:
+    if size > (free := shutil.disk_usage(folder).free):
+        raise OSError(
+            f"the pictures need {size / 1e6:,.0f} MB in {folder}, which has {free / 1e6:,.0f} MB "
+            "free: choose a smaller size, or set CONVOLT_CACHE to a folder on a larger disk"
+        )
+
+
+def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """An empty array. A large one lies in a scratch file, so the system can page it out."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size <= _LARGEST_IN_MEMORY:
+        return np.empty(shape, dtype)
+    with scratch_file(size) as file:
+        return np.memmap(file, dtype, "w+", shape=shape)
+
+
+def blocks(array: Array, count: int | None = None) -> Iterator[slice]:
+    """Runs of an array's rows, or of `count` rows like them, small enough to copy."""
+    step = max(1, _BLOCK_BYTES // max(1, array[:1].nbytes))
+    starts = range(0, len(array) if count is None else count, step)
+    return (slice(start, start + step) for start in starts)
+
+
+def take(array: Array, rows: Array) -> Array:
+    """`array[rows]`, in bounded memory."""
+    taken = allocate((len(rows), *array.shape[1:]), array.dtype)
+    for block in blocks(array, len(rows)):
+        taken[block] = array[rows[block]]
+    return taken
+
+
+def converted(array: Array, dtype: DTypeLike) -> Array:
+    """The array as a C-contiguous one of this type, in bounded memory."""
+    if array.dtype == dtype and array.flags.c_contiguous:
+        return array
+    copy = allocate(array.shape, dtype)
+    for block in blocks(array):
+        copy[block] = array[block]
+    return copy

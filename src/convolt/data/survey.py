@@ -1,0 +1,105 @@
+"""A quick look at a data set, from which to choose the size to decode it at."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from convolt.data.pictures import (
+    DEEP_MODES,
+    DEEP_WHITE,
+    GREY_MODES,
+    Array,
+    opened,
+    plain,
+    upright_size,
+)
+from convolt.data.resizing import ResizeRule, Shape
+
+_HEADERS = 200
+_DEEP_PICTURES = 32
+_USUAL_SIDE = 224
+_STATISTICS_VALUES = 2**23
+
+
+@dataclass(frozen=True)
+class Survey:
+    count: int
+    classes: int
+    height: int
+    """The median, as is the width."""
+    width: int
+    same_size: bool
+    channels: int
+    """1 if the pictures are grey."""
+    white: int
+    """255, or for deep pictures the top of the range that they use: 4095 for 12 bits."""
+
+    @property
+    def shape(self) -> Shape:
+        """The usual picture's shape, shrunk if need be to the area of 224×224."""
+        factor = min(1, _USUAL_SIDE / math.sqrt(self.height * self.width))
+        height, width = (max(1, round(side * factor)) for side in (self.height, self.width))
+        return height, width, self.channels
+
+    def fitting(self, rule: ResizeRule) -> ResizeRule:
+        """The rule, made to put 8-bit pictures on the scale of this data's deep ones."""
+        unset = rule.white == DEEP_WHITE and self.white != 255
+        return replace(rule, white=self.white) if unset else rule
+
+
+def survey(pictures: list[str] | Array, labels: Array) -> Survey:
+    # The first of each class is looked at too, since a rare class may be the only one in colour.
+    firsts = np.unique(labels, return_index=True)[1]
+    rows = np.union1d(_spread(len(labels), _HEADERS), firsts[_spread(len(firsts), 5 * _HEADERS)])
+    if isinstance(pictures, list):
+        shapes, brightest = _look_at([pictures[row] for row in rows])
+    else:
+        shapes = [pictures.shape[1:]]
+        brightest = [int(pictures[row].max()) for row in rows if pictures.dtype == np.uint16]
+    heights, widths, channels = np.array(shapes).T
+    return Survey(
+        count=len(labels),
+        classes=len(firsts),
+        height=int(np.median(heights)),
+        width=int(np.median(widths)),
+        same_size=len({shape[:2] for shape in shapes}) == 1,
+        channels=int(channels.max()),
+        white=2 ** max(9, max(brightest).bit_length()) - 1 if brightest else 255,
+    )
+
+
+def _look_at(files: list[str]) -> tuple[list[Shape], list[int]]:
+    """The readable files' shapes, and the largest values of a few deep ones."""
+    shapes: list[Shape] = []
+    brightest: list[int] = []
+    errors = []
+    for index in np.random.default_rng(0).permutation(len(files)):
+        try:
+            with opened(files[index]) as image:
+                shape = (*upright_size(image), 1 if image.mode in GREY_MODES else 3)
+                if image.mode in DEEP_MODES and len(brightest) < _DEEP_PICTURES:
+                    brightest.append(int(np.asarray(plain(image)).max()))
+                shapes.append(shape)
+        except OSError as error:
+            errors.append(str(error))
+    if not shapes:
+        raise ValueError(f"none of the {len(files)} pictures tried is readable: {errors[0]}")
+    return shapes, brightest
+
+
+def pixel_statistics(pictures: Array) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """Each channel's mean and standard deviation over a sample, with pixels scaled to 0–1."""
+    sample = pictures[_spread(len(pictures), max(1, _STATISTICS_VALUES // pictures[0].size))]
+    white = np.iinfo(sample.dtype).max if sample.dtype.kind == "u" else 1
+    planes = [sample[..., channel] / white for channel in range(sample.shape[-1])]
+    # A channel that never varies is left unscaled.
+    deviations = [float(plane.std()) if np.ptp(plane) else 1.0 for plane in planes]
+    return tuple(float(plane.mean()) for plane in planes), tuple(deviations)
+
+
+def _spread(count: int, most: int) -> Array:
+    """At most `most` row numbers, at even distances."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
