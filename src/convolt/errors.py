@@ -9,10 +9,11 @@ import difflib
 import math
 import reprlib
 from collections.abc import Collection, Iterable
-from numbers import Real
 from typing import Any
 
 import numpy as np
+
+_LARGEST = np.finfo(np.float32).max.item()
 
 
 class ArgumentError(ValueError, TypeError):
@@ -73,12 +74,13 @@ def number(
     below: float = math.inf,
 ) -> float:
     """A finite number within the bounds."""
-    real = isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 1e38
-    if real and at_least <= value <= at_most and above < value < below:
+    real = isinstance(value, int | float | np.integer | np.floating) and not isinstance(value, bool)
+    if real and abs(value) < _LARGEST and at_least <= value <= at_most and above < value < below:
         return float(value)
     bounds = {"at least": at_least, "above": above, "at most": at_most, "below": below}
     stated = [f"{word} {bound:g}" for word, bound in bounds.items() if math.isfinite(bound)]
-    raise invalid(what, value, " and ".join(["a finite number", *stated]).replace(" and", ",", 1))
+    limits = " and ".join(stated)
+    raise invalid(what, value, f"a finite number, {limits}" if limits else "a finite number")
 
 
 def positive(what: str, value: object) -> float:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from convolt.errors import ArgumentError, choice
 from convolt.graph import Value, exp, log, maximum, minimum, where, with_gradient
@@ -38,9 +38,9 @@ def is_activation(value: object) -> bool:
     return callable(value) and getattr(value, "__name__", None) in ACTIVATIONS
 
 
-def checked_activation(what: str, value: Any) -> ActivationLike:
+def checked_activation(what: str, value: object) -> ActivationLike:
     if value is None or (callable(value) and value in ACTIVATIONS.values()):
-        return value  # type: ignore[no-any-return]
+        return value
     try:
         return choice(what, value, ACTIVATIONS)
     except ArgumentError as error:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 from convolt import graph
@@ -55,7 +55,7 @@ class Residual(Layer):
 class Concat(Layer):
     """Joins the channels of its branches. An empty branch passes the input on."""
 
-    branches: Sequence[Sequence[Layer]] = field(default=())
+    branches: Sequence[Sequence[Layer]]
 
     def __init__(self, *branches: Sequence[Layer], name: str | None = None) -> None:
         if not branches:

@@ -50,9 +50,9 @@ def identity(rng: np.random.Generator, shape: Shape, groups: int = 1) -> NDArray
     *window, inputs, outputs = shape
     kernel = small(rng, shape).reshape(*window, inputs, groups, -1)
     copied = min(inputs, outputs // groups)
-    centre = [(size - 1) // 2 for size in window]
     kernel[..., :copied] = 0
-    kernel[*centre, range(copied), :, range(copied)] = 1
+    centre = kernel[tuple((size - 1) // 2 for size in window)]
+    centre[range(copied), :, range(copied)] = 1
     return kernel.reshape(shape)
 
 

@@ -18,6 +18,8 @@ from convolt.nn.tracing import Layer, Scope
 
 Size: TypeAlias = int | Pair
 
+MAX_WINDOW = 2**16
+
 _checked_init = optional(partial(choice, options=INITIALIZERS))
 
 
@@ -169,6 +171,8 @@ def flatten(x: Value) -> Value:
 
 def _size(what: str, value: Any, minimum: int = 1) -> Size:
     height, width = pair(what, value, minimum)
+    if max(height, width) > MAX_WINDOW:
+        raise invalid(what, value, f"at most {MAX_WINDOW}")
     return height if height == width else (height, width)
 
 

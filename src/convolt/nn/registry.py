@@ -10,7 +10,7 @@ import itertools
 from abc import ABC
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -46,11 +46,12 @@ class Component(ABC):  # noqa: B024  (each kind of component has its own abstrac
 
     def __str__(self) -> str:
         """The call that makes this, without the settings that have their default."""
-        shown = [
-            f"{field.name}=" * field.kw_only + _show(getattr(self, field.name))
-            for field in fields(self)
-            if field.repr and not (field.kw_only and getattr(self, field.name) == field.default)
-        ]
+        shown = []
+        for field in sorted(fields(self), key=lambda field: bool(field.kw_only)):
+            value = getattr(self, field.name)
+            if not field.repr or ((field.kw_only or value is None) and value == field.default):
+                continue
+            shown.append(f"{field.name}={_show(value)}" if field.kw_only else _show(value))
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
@@ -96,7 +97,7 @@ def restore(description: Any, kind: Callable[..., _Kind]) -> _Kind:
     component = _restore(description, 0, itertools.count())
     if not (isinstance(kind, type) and isinstance(component, kind)):
         raise invalid("the description", description, f"that of a {kind.__name__.lower()}")
-    return component  # type: ignore[no-any-return]
+    return cast(_Kind, component)
 
 
 def _restore(data: Any, depth: int, counter: Iterator[int]) -> Any:

@@ -78,7 +78,7 @@ class Cosine(Schedule):
     """Falls along half a cosine wave to zero."""
 
     def decay(self, progress: Floats, epoch: NDArray[Any]) -> Floats:
-        return (1 + np.cos(np.pi * progress)) / 2
+        return _falling_wave(progress)
 
 
 @dataclass(frozen=True)
@@ -88,4 +88,8 @@ class OneCycle(Cosine):
     warmup: float = field(default=0.3, kw_only=True)
 
     def rise(self, progress: Floats) -> Floats:
-        return 1 - (1 - 1 / 25) * (1 + np.cos(np.pi * progress)) / 2
+        return 1 - (1 - 1 / 25) * _falling_wave(progress)
+
+
+def _falling_wave(progress: Floats) -> Floats:
+    return np.asarray((1 + np.cos(np.pi * progress)) / 2)

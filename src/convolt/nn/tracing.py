@@ -125,6 +125,7 @@ class Scope:
         self.frozen = any(is_within(name, layer) for layer in trace.frozen)
         self._taken: set[str] = set()
         self._counter = self._path("updates")
+        self._count = graph.variable(self._counter, ())
 
     def weight(self, name: str, shape: Sequence[int], init: float | Initializer = 0.0) -> Value:
         """A parameter. It starts as the number `init`, or as `init(rng, shape)`."""
@@ -142,11 +143,9 @@ class Scope:
         The first updates are plain averages, so that the initial value leaves no trace.
         """
         if self.training and not self.frozen:
-            count = graph.variable(self._counter, ())
-            share = graph.maximum(1 / (count + 1), 1 - momentum) * when
+            share = graph.maximum(1 / (self._count + 1), 1 - momentum) * when
             self.trace.updates[statistic] = statistic * (1 - share) + seen * share
-            if all(target.op != count.op for target in self.trace.updates):
-                self.trace.updates[count] = count + when
+            self.trace.updates[self._count] = self._count + when
 
     def uniform(self, shape: Sequence[int] = ()) -> Value:
         """For each sample, new random numbers in [0, 1) of this shape. For training only."""
