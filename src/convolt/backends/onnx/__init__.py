@@ -1,0 +1,8 @@
+"""The graph as an ONNX file: `lowering` translates it into the nodes that `builder` collects."""
+
+try:
+    from convolt.backends.onnx.lowering import export
+except ModuleNotFoundError as error:
+    raise ImportError(f'exporting needs ONNX ({error}): pip install "convolt[onnx]"') from error
+
+__all__ = ["export"]

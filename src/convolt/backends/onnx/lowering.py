@@ -1,0 +1,255 @@
+"""A program as ONNX nodes.
+
+ONNX convolves and pools channels first. Pictures are turned that way when first needed, and stay
+so through all that can work either way, so that a network's body has no transposes in it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from convolt.backends.device import Array, Arrays
+from convolt.backends.onnx import activations
+from convolt.backends.onnx.builder import Builder, Tensor, element_type
+from convolt.graph import (
+    BATCH,
+    Program,
+    Shape,
+    Value,
+    Window,
+    leaves,
+    pointwise,
+    pooling,
+    products,
+    shapes,
+)
+from convolt.storage import replacing
+
+_NCHW, _NHWC = (0, 3, 1, 2), (0, 2, 3, 1)
+_OPERATORS = {
+    "add": "Add",
+    "subtract": "Sub",
+    "multiply": "Mul",
+    "divide": "Div",
+    "maximum": "Max",
+    "minimum": "Min",
+    "negate": "Neg",
+    "abs": "Abs",
+    "exp": "Exp",
+    "log": "Log",
+    "sqrt": "Sqrt",
+    "floor": "Floor",
+    "less": "Less",
+    "less_equal": "LessOrEqual",
+    "equal": "Equal",
+    "xor": "BitwiseXor",
+}
+
+
+def export(program: Program, variables: Arrays, metadata: Mapping[str, str], path: Path) -> None:
+    """Write a program that changes nothing. Its tables become inputs, of any batch size."""
+    if program.updates or program.arguments or not program.tables:
+        raise ValueError("only a program with tables, and no updates or arguments, can be exported")
+    program = program.simplified()
+    lowering = _Lowering(program, variables)
+    model = lowering.onnx.model(
+        [_described(name, x.shape, x.dtype) for name, x in program.tables.items()],
+        [_described(name, x.shape, x.dtype) for name, x in program.outputs.items()],
+        {name: lowering.tensor(x) for name, x in program.outputs.items()},
+    )
+    helper.set_model_props(model, dict(metadata))
+    with replacing(path) as temporary:
+        temporary.write_bytes(model.SerializeToString())
+
+
+def _described(name: str, shape: Shape, dtype: str) -> onnx.ValueInfoProto:
+    sizes = ["batch" if size == BATCH else size for size in shape]
+    return helper.make_tensor_value_info(name, element_type(dtype), sizes)
+
+
+def _integers(*numbers: int) -> Array:
+    return np.array(numbers, np.int64)
+
+
+def _geometry(window: Window) -> dict[str, Any]:
+    (top, bottom), (left, right) = window.padding
+    return {
+        "kernel_shape": window.size,
+        "strides": window.stride,
+        "pads": (top, left, bottom, right),
+    }
+
+
+class _Lowering:
+    def __init__(self, program: Program, variables: Arrays) -> None:
+        self.onnx = Builder()
+        self.variables = variables
+        self.count = self.onnx.add("Shape", next(iter(program.tables)), end=1)
+        self.turned: set[Value] = set()
+        """The values that are computed channels first."""
+        self.tensors: dict[tuple[Value, bool], Tensor] = {}
+
+        for node, (inputs, activation) in self._plan(program).items():
+            turned = self._is_turned(node, inputs)
+            if activation:
+                result = activation(self.onnx, self.tensor(inputs[0], turned))
+            else:
+                result = self._primitive(node, turned)
+            if turned and node.ndim == 4:
+                self.turned.add(node)
+            self.tensors[node, node in self.turned] = result
+
+    def _plan(
+        self, program: Program
+    ) -> dict[Value, tuple[Sequence[Value], activations.Activation | None]]:
+        """The nodes to write, in order, with their inputs. Activations stand for whole runs."""
+        plan, needed = {}, set(program.outputs.values())
+        for node in reversed(program.nodes):
+            if node not in needed:
+                continue
+            inputs, activation = node.inputs, None
+            for source, *run in activations.runs_ending_at(node):
+                if found := activations.with_values(self._probe(source, run)):
+                    inputs, activation = (source,), found
+            plan[node] = inputs, activation
+            needed.update(inputs)
+        return dict(reversed(plan.items()))
+
+    def _probe(self, source: Value, run: Sequence[Value]) -> Tensor:
+        values: dict[Value, Tensor] = {source: activations.PROBES}
+        for node in run:
+            operands = (values[x] if x in values else self._primitive(x) for x in node.inputs)
+            values[node] = self._pointwise(node, *operands)
+        return values[run[-1]]
+
+    def _is_turned(self, node: Value, inputs: Sequence[Value]) -> bool:
+        """Whether the node takes its pictures channels first."""
+        if isinstance(node.op, products.Conv | pooling.Pool):
+            return True
+        if isinstance(node.op, shapes.Reduce):
+            either_way = node.op.keepdims or node.op.axes == (1, 2)
+        else:
+            either_way = isinstance(node.op, pointwise.Pointwise | shapes.Concat | shapes.Slice)
+        return either_way and not self.turned.isdisjoint(inputs)
+
+    def tensor(self, x: Value, turned: bool = False) -> Tensor:
+        """A value that has been written, with its channels first if `turned` and else last."""
+        if (x, turned) not in self.tensors:
+            other, axes = self.tensors[x, not turned], _NCHW if turned else _NHWC
+            shape = (1,) * (4 - x.ndim) + x.shape
+            if not x.shape:
+                result = other
+            elif shape[1:3] == (1, 1):
+                result = self._reshape(other, [shape[axis] for axis in axes] if turned else shape)
+            else:
+                whole = other if x.ndim == 4 else self._reshape(other, shape)
+                result = self.onnx.add("Transpose", whole, perm=axes)
+            self.tensors[x, turned] = result
+        return self.tensors[x, turned]
+
+    def _primitive(self, node: Value, turned: bool = False) -> Tensor:
+        add = self.onnx.add
+        if isinstance(node.op, products.Conv):
+            x, kernel = self.tensor(node.inputs[0], turned), self.tensor(node.inputs[1])
+            window, kernel = node.op.window, add("Transpose", kernel, perm=(3, 2, 0, 1))
+            return add(
+                "Conv",
+                x,
+                kernel,
+                group=node.op.groups,
+                dilations=window.dilation,
+                **_geometry(window),
+            )
+        inputs = [self.tensor(x, turned) for x in node.inputs]
+        place = _NHWC if turned else range(max((x.ndim for x in node.inputs), default=0))
+        match node.op:
+            case leaves.Constant():
+                return node.op.array
+            case leaves.Variable(name=name):
+                return np.asarray(self.variables[name], node.dtype)
+            case leaves.Rows(name=name):
+                return name
+            case leaves.BatchSize():
+                return self._cast(add("Squeeze", self.count), "float32")
+            case leaves.RowNumbers():
+                count = self._cast(add("Squeeze", self.count), "int32")
+                return add("Range", np.array(0, np.int32), count, np.array(1, np.int32))
+            case pointwise.Pointwise():
+                return self._pointwise(node, *inputs)
+            case pointwise.Cast(dtype):
+                return self._cast(inputs[0], dtype)
+            case shapes.Reshape(shape):
+                return self._reshape(inputs[0], shape)
+            case shapes.Transpose(axes):
+                return add("Transpose", *inputs, perm=axes)
+            case shapes.Broadcast(shape):
+                return self._expand(inputs[0], shape)
+            case shapes.Slice(axis, start, stop):
+                return add("Slice", *inputs, *map(_integers, (start, stop, place[axis])))
+            case shapes.Concat(axis):
+                return add("Concat", *inputs, axis=place[axis])
+            case shapes.Gather(axis):
+                last = np.array(node.inputs[0].shape[axis] - 1, np.int32)
+                indices = add("Clip", inputs[1], np.array(0, np.int32), last)
+                lined_up = [size if own in (0, axis) else 1 for own, size in enumerate(node.shape)]
+                indices = self._expand(self._reshape(indices, lined_up), node.shape)
+                return add("GatherElements", inputs[0], indices, axis=axis)
+            case shapes.Reduce(function, (1, 2), keepdims) if turned:
+                kind = "GlobalMaxPool" if function == "max" else "GlobalAveragePool"
+                pooled = add(kind, *inputs) if keepdims else add("Flatten", add(kind, *inputs))
+                return self._summed(pooled, function, node.inputs[0].shape[1:3])
+            case shapes.Reduce(function, axes, keepdims):
+                listed = _integers(*(place[axis] for axis in axes))
+                return add(f"Reduce{function.title()}", *inputs, listed, keepdims=int(keepdims))
+            case products.MatMul(transpose_a, transpose_b):
+                flags = (transpose_a, transpose_b)
+                pairs = zip(inputs, flags, strict=True)
+                return add("MatMul", *(add("Transpose", x) if flag else x for x, flag in pairs))
+            case pooling.Pool("max", window):
+                return add("MaxPool", *inputs, **_geometry(window))
+            case pooling.Pool(function, window):
+                average = add("AveragePool", *inputs, count_include_pad=1, **_geometry(window))
+                return self._summed(average, function, window.size)
+        raise ValueError(f"{type(node.op).__name__} is part of training, and cannot be exported")
+
+    def _pointwise(self, node: Value, *operands: Tensor) -> Tensor:
+        add, function = self.onnx.add, getattr(node.op, "function", "")
+        # Runtimes fold a constant's `Mul` and `Add` into the convolution before, but no others.
+        same_shape = node.inputs[0].shape == node.shape
+        match function, operands:
+            case "multiply", (str(x), np.ndarray() as factor) if same_shape:
+                return self.onnx.scale(x, factor)
+            case "subtract", (str(x), np.ndarray() as offset):
+                return add("Add", x, np.asarray(-offset))
+            case "where", (condition, if_true, if_false):
+                return add("Where", self._cast(condition, "bool"), if_true, if_false)
+            case "shift_right", (bits, distance):
+                distance = add("BitwiseAnd", distance, np.array(31, np.int32))
+                unsigned = (self._cast(x, "uint32") for x in (bits, distance))
+                return self._cast(add("BitShift", *unsigned, direction="RIGHT"), "int32")
+        result = add(_OPERATORS[function], *operands)
+        return self._cast(result, "float32") if function in pointwise.COMPARISONS else result
+
+    def _summed(self, pooled: Tensor, function: str, size: Shape) -> Tensor:
+        """ONNX pools by averaging, where the graph sums."""
+        count = np.array(math.prod(size), np.float32)
+        return pooled if function == "max" else self.onnx.scale(pooled, count)
+
+    def _cast(self, x: Tensor, dtype: str) -> Tensor:
+        return self.onnx.add("Cast", x, to=element_type(dtype))
+
+    def _reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
+        return self.onnx.add("Reshape", x, _integers(*shape))
+
+    def _expand(self, x: Tensor, shape: Shape) -> Tensor:
+        sizes: Tensor = _integers(*shape)
+        if BATCH in shape:
+            sizes = self.onnx.add("Concat", self.count, _integers(*shape[1:]), axis=0)
+        return self.onnx.add("Expand", x, sizes)
