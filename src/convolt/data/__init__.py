@@ -6,6 +6,7 @@ from convolt.data.decoding import read_pictures, stream_pictures
 from convolt.data.files import picture_files
 from convolt.data.findings import Finding
 from convolt.data.layouts import DEMO, from_arrays, open_dataset
+from convolt.data.memory import prefetch
 from convolt.data.pictures import PictureError, read_image
 from convolt.data.resizing import ResizeRule, stacked
 from convolt.data.source import Source
@@ -28,6 +29,7 @@ __all__ = [
     "open_dataset",
     "picture_files",
     "pixel_statistics",
+    "prefetch",
     "read_image",
     "read_pictures",
     "split",

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from numbers import Real
 from typing import Literal
 
 import numpy as np
 
-from convolt import graph
+from convolt import errors, graph
+from convolt.data.pictures import Array
 from convolt.graph import BATCH, Value
 
 _HEIGHT, _WIDTH = 1, 2
@@ -49,20 +49,15 @@ class Augmentation:
     """Black out a square with sides of this length."""
 
     def __post_init__(self) -> None:
+        checked = {
+            "shift": errors.number("Augmentation: shift", self.shift, at_least=0, below=2**16),
+            "scale": errors.fraction("Augmentation: scale", self.scale),
+            "brightness": errors.fraction("Augmentation: brightness", self.brightness),
+            "cutout": errors.number("Augmentation: cutout", self.cutout, at_least=0, below=2**16),
+        }
         if self.flip not in tuple(_FLIPPED_AXES):
-            raise ValueError(
-                f"Augmentation: flip must be one of {tuple(_FLIPPED_AXES)}, not {self.flip!r}"
-            )
-        for name, limit in (("shift", 2**16), ("scale", 1), ("brightness", 1), ("cutout", 2**16)):
-            value = getattr(self, name)
-            if (
-                isinstance(value, bool)
-                or not isinstance(value, Real)
-                or not 0 <= float(value) < limit
-            ):
-                raise ValueError(
-                    f"Augmentation: {name} must be a number from 0 to below {limit}, not {value!r}"
-                )
+            raise errors.invalid("Augmentation: flip", self.flip, f"one of {tuple(_FLIPPED_AXES)}")
+        vars(self).update(checked)
 
     def __bool__(self) -> bool:
         return any((self.shift, self.flip, self.scale, self.brightness, self.cutout))
@@ -108,7 +103,7 @@ class Augmentation:
             pixels = graph.where(inside, 0, pixels)
         return pixels
 
-    def preview(self, pictures: np.ndarray) -> graph.Program:
+    def preview(self, pictures: Array) -> graph.Program:
         """A program that gives "augmented" from the table "x", with each row as its own seed."""
         pixels = graph.rows("x", pictures.shape[1:], pictures.dtype.name)  # type: ignore[arg-type]
         epoch = graph.constant(0, "int32")

@@ -18,9 +18,10 @@ from convolt.data.findings import Finding, some
 from convolt.data.layouts import open_dataset
 from convolt.data.memory import allocate, take
 from convolt.data.pictures import DEEP_WHITE, Array, PathLike
-from convolt.data.resizing import ResizeRule, Shape
+from convolt.data.resizing import ResizeRule
 from convolt.data.source import WHOLE, Source
 from convolt.data.splits import fingerprints, split_groups
+from convolt.graph import Shape
 
 Progress: TypeAlias = Callable[[int, int], None]
 """Is told how many pictures are done, and how many there are."""
@@ -184,7 +185,9 @@ class _Loader:
             summary = f"{unknown.sum():,} pictures left out of {where}: classes not trained on"
             self.findings.append(Finding("classes", summary, strangers))
             part = part.select(np.flatnonzero(~unknown))
-        if absent := [str(classes[place]) for place in np.flatnonzero(part.counts == 0)]:
+        if absent := [
+            str(name) for name, count in zip(classes, part.counts, strict=True) if not count
+        ]:
             self.findings.append(Finding("classes", f"Classes missing from {where}", absent))
         return part
 

@@ -14,7 +14,8 @@ from PIL import Image
 
 from convolt.data.files import picture_files
 from convolt.data.pictures import Array, PathLike
-from convolt.data.resizing import Picture, ResizeRule, Shape, stacked
+from convolt.data.resizing import Picture, ResizeRule, stacked
+from convolt.graph import Shape
 
 Decoded: TypeAlias = Array | OSError
 

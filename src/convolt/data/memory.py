@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import mmap
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -67,6 +68,24 @@ def take(array: Array, rows: Array) -> Array:
     for block in blocks(array, len(rows)):
         taken[block] = array[rows[block]]
     return taken
+
+
+def prefetch(array: Array, rows: Array) -> None:
+    """Ask the system to start reading these rows, if the array is a large mapped file.
+
+    A step that meets a row still on the disk would otherwise wait for it, one row at a time.
+    """
+    mapping: object = array
+    while isinstance(mapping, np.ndarray):
+        mapping = mapping.base
+    large = array.nbytes > _LARGEST_IN_MEMORY and array.flags.c_contiguous
+    if large and isinstance(mapping, mmap.mmap) and hasattr(mmap, "MADV_WILLNEED"):
+        first = array.ctypes.data - np.frombuffer(mapping, np.uint8).ctypes.data
+        length = array.strides[0]
+        for row in rows.tolist():
+            start = first + row * length
+            early = start % mmap.PAGESIZE
+            mapping.madvise(mmap.MADV_WILLNEED, start - early, length + early)
 
 
 def converted(array: Array, dtype: DTypeLike) -> Array:

@@ -109,7 +109,7 @@ def upright_size(image: Image.Image) -> tuple[int, int]:
     """The height and width that `plain` will give, from the header alone."""
     # Pillow gives a TIFF's size upright already, and decodes a whole PNG to look for its EXIF.
     turn = _turn(image) if "exif" in image.info else None
-    sideways = turn in (_UPRIGHT[orientation] for orientation in range(5, 9))
+    sideways = turn in [_UPRIGHT[orientation] for orientation in range(5, 9)]
     return (image.width, image.height) if sideways else (image.height, image.width)
 
 
@@ -129,7 +129,7 @@ def _deep(image: Image.Image) -> Image.Image:
         values = np.rint(values * DEEP_WHITE)
     if image.mode in ("I", "F") and (values != np.rint(values).clip(0, DEEP_WHITE)).any():
         raise ValueError(
-            f"its values run from {np.min(image):g} to {np.max(image):g}, and must be "
+            f"its values run from {values.min():g} to {values.max():g}, and must be "
             f"whole numbers from 0 to {DEEP_WHITE} or fractions from 0 to 1"
         )
     return Image.fromarray(values.astype(np.uint16))

@@ -8,10 +8,11 @@ from typing import Literal, TypeAlias
 import numpy as np
 from PIL import Image
 
+from convolt import errors
 from convolt.data.pictures import DEEP_WHITE, Array, PathLike, opened, plain
+from convolt.graph import Shape
 
 Picture: TypeAlias = PathLike | Image.Image | Array
-Shape: TypeAlias = tuple[int, ...]
 Box: TypeAlias = tuple[float, float, float, float]
 """Left, top, right and bottom, in pixels."""
 
@@ -33,16 +34,13 @@ class ResizeRule:
     """The 16-bit value that 8-bit white stands for: 4095 in a model of 12-bit pictures."""
 
     def __post_init__(self) -> None:
-        for name, valid, wanted in (
-            ("mode", self.mode in _MODES, f"one of {_MODES}"),
-            ("interpolation", self.interpolation in tuple(_FILTERS), f"one of {tuple(_FILTERS)}"),
-            ("keep", isinstance(self.keep, int | float) and 0 < self.keep <= 1, "in (0, 1]"),
-            ("white", self.white in range(1, DEEP_WHITE + 1), f"from 1 to {DEEP_WHITE}"),
-        ):
-            if not valid:
-                raise ValueError(
-                    f"ResizeRule: {name} must be {wanted}, not {getattr(self, name)!r}"
-                )
+        vars(self).update(
+            mode=errors.choice("ResizeRule: mode", self.mode, _MODES),
+            interpolation=errors.choice("ResizeRule: interpolation", self.interpolation, _FILTERS),
+            keep=errors.number("ResizeRule: keep", self.keep, at_least=0.01, at_most=1),
+            white=errors.whole("ResizeRule: white", self.white),
+        )
+        errors.number("ResizeRule: white", self.white, at_most=DEEP_WHITE)
 
     def boxes(self, picture: Shape, target: Shape) -> tuple[Box, tuple[int, int, int, int]]:
         """Which box of a picture lands on which box of the input. Shapes begin (height, width)."""
@@ -121,7 +119,8 @@ def deepened(pixels: Array, white: int = DEEP_WHITE) -> Array:
     """8-bit pixels as 16-bit ones, in which white is `white`. Other arrays stay as they are."""
     if pixels.dtype != np.uint8:
         return pixels
-    return np.linspace(0, white, 256).round().astype(np.uint16)[pixels]
+    levels: Array = np.linspace(0, white, 256).round().astype(np.uint16)
+    return levels.take(pixels)
 
 
 def stacked(pictures: list[Array]) -> Array:

@@ -6,6 +6,7 @@ import hashlib
 
 import numpy as np
 
+from convolt import errors
 from convolt.data.pictures import Array
 
 
@@ -29,8 +30,7 @@ def split_groups(
 
     Every class keeps a picture to train on. `labels` has one label a row, or is None.
     """
-    if not 0 < fraction < 1:
-        raise ValueError(f"the validation fraction must be between 0 and 1, not {fraction!r}")
+    errors.number("the validation fraction", fraction, above=0, below=1)
     classes = np.zeros(len(groups), int)
     if labels is not None:
         classes = np.unique(labels, return_inverse=True)[1]

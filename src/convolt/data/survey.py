@@ -16,7 +16,8 @@ from convolt.data.pictures import (
     plain,
     upright_size,
 )
-from convolt.data.resizing import ResizeRule, Shape
+from convolt.data.resizing import ResizeRule
+from convolt.graph import Shape
 
 _HEADERS = 200
 _DEEP_PICTURES = 32

@@ -87,8 +87,8 @@ def read_npz(path: Path) -> Source:
             f"{path} must hold pictures and labels, named like x and y or like x_train and "
             f"y_train, but holds {some(keys) or 'nothing'}"
         )
-    names = arrays[chosen[WHOLE, "names"]].astype(str).ravel() if (WHOLE, "names") in chosen else []
-    source = from_numbers(str(path), with_train_part(path, parts), list(map(str, names)))
+    names = np.ravel(arrays.get(chosen.get((WHOLE, "names"), ""), [])).astype(str).tolist()
+    source = from_numbers(str(path), with_train_part(path, parts), names)
     if unlabelled:
         source.findings.append(Finding("ignored", "Arrays of pictures with no labels", unlabelled))
     return source

@@ -29,8 +29,8 @@ def read_paths(sheet: Sheet) -> Source:
     if not rows:
         raise ValueError(f"{sheet.path} has a header and no pictures")
     others = sorted({column for row in rows for column in row.filled} - {path})
-    for row in rows if header else ():
-        if row.filled[-1] >= len(header.cells):
+    for row in rows:
+        if header and row.filled[-1] >= len(header.cells):
             problem = "there are more cells than headings: put text with a separator in quotes"
             raise sheet.error(row.line, problem)
     part = _part_column(header, rows, others)
@@ -80,14 +80,15 @@ def _path_column(sheet: Sheet) -> tuple[Row | None, int, int]:
 
 
 def _part_column(header: Row | None, rows: list[Row], columns: list[int]) -> int | None:
-    if len(columns) < 2:
-        return None
-    for column in columns:
-        values = {row.cell(column) for row in rows} - {""}
-        headed = header and named_columns(header, [column], _PART_WORDS)
-        if (any if headed else all)(map(part_named, values)):
-            return column
-    return None
+    """The column headed like "split" that names any part, or else one that names only parts."""
+
+    def parts(column: int) -> list[str | None]:
+        return list(map(part_named, {row.cell(column) for row in rows} - {""}))
+
+    headed = named_columns(header, columns, _PART_WORDS) if header else []
+    found = [column for column in headed if any(parts(column))]
+    found = found or [column for column in columns if all(parts(column))]
+    return found[0] if found and len(columns) > 1 else None
 
 
 def _locate(table: Path, names: list[str]) -> tuple[Path, str]:

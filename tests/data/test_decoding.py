@@ -1,0 +1,69 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from convolt.data import ResizeRule, picture_files, read_image, read_pictures, stream_pictures
+
+SHAPE = (6, 8, 3)
+
+
+def test_folders_are_searched_without_their_litter(fill, tmp_path):
+    fill("a/b", ".hidden", "__MACOSX/a", count=1)
+    for name in ("a/._0.png", "a/Thumbs.db", "a/notes.txt", "a/Z.JPG"):
+        (tmp_path / name).touch()
+    (tmp_path / "a/b/loop").symlink_to(tmp_path)
+    assert picture_files(tmp_path) == [str(tmp_path / "a/Z.JPG"), str(tmp_path / "a/b/0.png")]
+
+
+def test_a_folder_without_pictures_is_an_error(tmp_path):
+    with pytest.raises(ValueError, match="no pictures in"):
+        read_pictures(tmp_path, SHAPE)
+
+
+def test_kinds_of_input_can_be_mixed(save, tmp_path):
+    path = save("one/a.png")
+    pixels = read_image(path)
+    given = [path, str(path), tmp_path / "one", Image.fromarray(pixels), pixels]
+    assert np.array_equal(read_pictures(given, SHAPE), [pixels] * 5)
+    assert all(np.array_equal(read_pictures(one, SHAPE), [pixels]) for one in given)
+    assert read_pictures([], SHAPE).shape == (0, *SHAPE)
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_a_stream_keeps_order_and_goes_past_bad_files(save, tmp_path, workers):
+    paths = [save(f"{number}.png") for number in range(40)]
+    paths[3].write_text("not a picture")
+    paths[7].unlink()
+    results = list(stream_pictures(paths, SHAPE, workers=workers))
+    assert [name for name, _ in results] == list(map(str, paths))
+    for number, (name, result) in enumerate(results):
+        if number in (3, 7):
+            assert isinstance(result, OSError)
+            assert name in str(result)
+        else:
+            assert np.array_equal(result, read_image(name))
+    with pytest.raises(OSError, match=r"3\.png"):
+        read_pictures(paths, SHAPE, workers=workers)
+
+
+def test_a_stream_decodes_only_a_little_ahead(save, monkeypatch):
+    calls = []
+    monkeypatch.setattr(ResizeRule, "apply", lambda *_, **__: calls.append(1))
+    stream = stream_pictures([save("a.png")] * 1000, (1024, 1024, 3), workers=2)
+    next(stream)
+    assert 1 <= len(calls) <= 5
+
+
+def test_worker_processes_need_no_main_guard(save, tmp_path):
+    paths = [str(save(f"{number}.png")) for number in range(2)]
+    script = tmp_path / "script.py"
+    script.write_text(
+        "from convolt.data import read_pictures\n"
+        f"print(read_pictures({paths} * 2500, {SHAPE}, workers=2).sum(dtype=int))\n"
+    )
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
+    assert int(done.stdout) == 2500 * read_pictures(paths, SHAPE).sum(dtype=int)
+    assert not done.stderr
