@@ -1,0 +1,96 @@
+"""The container of models and checkpoints: safetensors, with a versioned description in JSON."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from convolt.backends.device import Array, Arrays
+from convolt.storage import replacing
+
+VERSION = 1
+_KEY = "convolt"
+_MAX_DESCRIPTION = 2**25
+
+
+def write_archive(path: Path, kind: str, description: Mapping[str, Any], arrays: Arrays) -> None:
+    """Equal contents give equal bytes."""
+    require_writable(path)
+    header = {"format": kind, "version": VERSION, **description}
+    text = json.dumps({**header, "checksum": _checksum(header, arrays)})
+    if len(text) > _MAX_DESCRIPTION:
+        raise ValueError(f"cannot save {path}: its description is over {_MAX_DESCRIPTION} bytes")
+    with replacing(path) as temporary:
+        temporary.write_bytes(save(dict(arrays), {_KEY: text}))
+
+
+class Archive:
+    """An open file. Its description and shapes can be checked before any array is read."""
+
+    def __init__(self, file: Any, kind: str) -> None:
+        self._file = file
+        text = (file.metadata() or {}).get(_KEY)
+        if text is None:
+            raise ValueError("it holds tensors, but Convolt did not write it")
+        if len(text) > _MAX_DESCRIPTION:
+            raise ValueError(f"its description is over {_MAX_DESCRIPTION} bytes")
+        self.description: dict[str, Any] = json.loads(text)
+        if self.description["version"] > VERSION:
+            raise ValueError(
+                f"its format version {self.description['version']} is newer than this Convolt's "
+                f"({VERSION}): upgrade Convolt"
+            )
+        if self.description["format"] != kind:
+            raise ValueError(f"it is a {self.description['format']}")
+        self._checksum = self.description.pop("checksum")
+        names = file.keys()
+        self.shapes = {name: tuple(file.get_slice(name).get_shape()) for name in names}
+
+    def arrays(self) -> dict[str, Array]:
+        arrays = {name: self._file.get_tensor(name) for name in self.shapes}
+        if _checksum(self.description, arrays) != self._checksum:
+            raise ValueError("it is damaged: its contents do not match its checksum")
+        return arrays
+
+
+@contextmanager
+def open_archive(path: Path, kind: str) -> Iterator[Archive]:
+    """Whatever is found wrong with the file, here or by the caller, becomes one ValueError."""
+    path.open("rb").close()  # Python's own errors name the file; those of safetensors do not.
+    failure = f"cannot load {path} as a Convolt {kind}"
+    try:
+        with safe_open(path, "numpy") as file:
+            yield Archive(file, kind)
+    except SafetensorError as error:
+        raise ValueError(f"{failure}: it is damaged, or no safetensors file ({error})") from error
+    except (LookupError, AttributeError, ArithmeticError, RecursionError) as error:
+        raise ValueError(f"{failure}: its description is damaged ({error!r})") from error
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{failure}: {error}") from error
+
+
+def require_writable(path: Path) -> None:
+    """Find out now, not after hours of training, that a file cannot be written."""
+    if path.is_dir():
+        raise IsADirectoryError(f"cannot write {path}: it is a folder")
+    try:
+        with tempfile.TemporaryFile(dir=path.resolve().parent):
+            pass
+    except OSError as error:
+        raise type(error)(f"cannot write {path}: {error.strerror}") from error
+
+
+def _checksum(header: Mapping[str, Any], arrays: Arrays) -> int:
+    checksum = zlib.crc32(json.dumps(header).encode())
+    for name in sorted(arrays):
+        checksum = zlib.crc32(np.ascontiguousarray(arrays[name]).data, checksum)
+    return checksum

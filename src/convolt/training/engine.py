@@ -1,0 +1,148 @@
+"""A device with one model's variables and compiled programs, safe to share, copy and fork."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from convolt.backends import Executable, open_device
+from convolt.backends.device import Array, Arrays
+from convolt.graph import Program
+
+_SECONDS_PER_CALL = 0.05
+_MOST_STEPS_PER_CALL = 2**14
+
+
+@dataclass
+class Compiled:
+    """An executable, with the number of steps that one call should run."""
+
+    executable: Executable
+    settings: object
+    steps: int = 1
+
+    def pace(self, steps: int, seconds: float) -> None:
+        """Long calls keep Python out of the way; short ones keep progress and Ctrl-C alive."""
+        fitting = int(steps * _SECONDS_PER_CALL / max(seconds, 1e-6))
+        self.steps = min(max(fitting, 1), _MOST_STEPS_PER_CALL)
+
+
+class Engine:
+    """Variables get their first values only when they are needed: most models load theirs."""
+
+    def __init__(self, device: str, threads: int | None, precision: str) -> None:
+        self.options = (device, threads, precision)
+        self.device = open_device(device, threads, precision)
+        self.lock = threading.RLock()
+        self._variables: dict[str, Callable[[], Array] | None] = {}
+        self._compiled: dict[Hashable, Compiled] = {}
+        _engines.add(self)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._variables
+
+    def declare(self, name: str, initial: Callable[[], Array]) -> None:
+        self._variables[name] = initial
+
+    def write(self, arrays: Arrays) -> None:
+        with self.lock:
+            for name, array in arrays.items():
+                self.device.write(name, array)
+                self._variables[name] = None
+
+    def read(self, names: Iterable[str] | None = None) -> dict[str, Array]:
+        """Copies of these variables, or of all."""
+        with self.lock:
+            names = list(self._variables if names is None else names)
+            self._initialize(names)
+            return {name: self.device.read(name) for name in names}
+
+    def forget(self, prefix: str) -> None:
+        """Remove the variables whose names begin so."""
+        with self.lock:
+            for name in [name for name in self._variables if name.startswith(prefix)]:
+                if self._variables.pop(name) is None:
+                    self.device.remove(name)
+
+    def compile(
+        self, job: Hashable, settings: object, build: Callable[[], Program], batch: int
+    ) -> Compiled:
+        """Each job keeps one program, and its memory, until the settings or the batch change.
+
+        Variables that were never declared, such as an optimizer's state, start as zeros.
+        """
+        with self.lock:
+            if job not in self._compiled or self._compiled[job].settings != (settings, batch):
+                self._compiled.pop(job, None)
+                executable = self.device.compile(build(), batch)
+                self._compiled[job] = Compiled(executable, (settings, batch))
+            variables = self._compiled[job].executable.program.variables
+            for name in variables.keys() - self._variables.keys():
+                self.declare(name, partial(np.zeros, variables[name].shape, variables[name].dtype))
+            self._initialize(variables)
+            return self._compiled[job]
+
+    def run(
+        self, compiled: Compiled, tables: Arrays, rows: Array, **arguments: float
+    ) -> dict[str, Array]:
+        """Run a program that updates nothing on any number of rows, with constant arguments."""
+        executable, done = compiled.executable, 0
+        if not len(rows):
+            outputs = executable.program.outputs
+            return {name: np.empty((0, *x.shape[1:]), x.dtype) for name, x in outputs.items()}
+        parts = []
+        while done < len(rows):
+            order = rows[done : done + compiled.steps * executable.batch]
+            steps = -(-len(order) // executable.batch)
+            each = {name: np.full(steps, value) for name, value in arguments.items()}
+            with self.lock:
+                began = time.perf_counter()
+                parts.append(executable.run(tables, order, each))
+                compiled.pace(steps, time.perf_counter() - began)
+            done += len(order)
+        if len(parts) == 1:
+            return parts[0]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def reopened(self, device: str, threads: int | None, precision: str) -> Engine:
+        """A new engine with the same variables."""
+        return _filled((device, threads, precision), self.read())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _filled, (self.options, self.read())
+
+    def _initialize(self, names: Iterable[str]) -> None:
+        for name in names:
+            if initial := self._variables[name]:
+                self.write({name: initial()})
+
+
+def planned_batch(count: int) -> int:
+    """The next of 1, 2, 3, 4, 6, 8, 12, 16, ...: few sizes, so that few programs are compiled."""
+    grain = 2 ** max(count.bit_length() - 2, 0)
+    return -(-count // grain) * grain
+
+
+def _filled(options: tuple[str, int | None, str], variables: Arrays) -> Engine:
+    engine = Engine(*options)
+    engine.write(variables)
+    return engine
+
+
+def _release_locks() -> None:
+    """The threads that held them do not exist in a forked child."""
+    for engine in _engines:
+        engine.lock = threading.RLock()
+
+
+_engines: weakref.WeakSet[Engine] = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_release_locks)

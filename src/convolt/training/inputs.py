@@ -1,0 +1,179 @@
+"""From whatever users pass as `x` to a table that a program can read."""
+
+from __future__ import annotations
+
+import math
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+from PIL import Image
+
+from convolt import graph
+from convolt.backends.device import Array
+from convolt.data import ResizeRule, picture_files, read_pictures
+from convolt.errors import invalid, number, positive
+from convolt.graph import DType, Shape, Value
+
+_PATH = str | os.PathLike
+_PIXEL_TYPES = (np.uint8, np.uint16)
+_BRIGHTEST_FLOAT = 8
+"""Floats above this are not pixels on the scale of 0–1, however they were filtered."""
+_BLOCK_IN_CACHE = 2**17
+_DECODED_AT_ONCE = 2**27
+
+
+@dataclass(frozen=True)
+class Normalization:
+    """`(x - mean) / std`, after pixels are scaled to 0–1. Each is one number, or one a channel."""
+
+    mean: float | Sequence[float] = 0.0
+    std: float | Sequence[float] = 1.0
+
+    def __post_init__(self) -> None:
+        for name, check in (("mean", number), ("std", positive)):
+            values = np.ravel(getattr(self, name)).tolist()
+            checked = tuple(check(f"Normalization: {name}", value) for value in values)
+            object.__setattr__(self, name, checked)
+
+    def apply(self, x: Value) -> Value:
+        mean, std = np.asarray(self.mean), np.asarray(self.std)
+        if not {len(mean), len(std)} <= {1, x.shape[-1]}:
+            raise invalid("normalization", self, f"for the input's {x.shape[-1]} channels")
+        return (x - graph.constant(mean)) * graph.constant(1 / std)
+
+
+def rows_of(name: str, table: Array) -> Value:
+    """The value through which a program reads a table like this one."""
+    return graph.rows(name, table.shape[1:], cast(DType, table.dtype.name))
+
+
+def as_samples(x: Any, shape: Shape) -> Array:
+    """A C-contiguous array of (N, *shape): pixels, or else float32. Copied only if need be."""
+    array = _shaped(_numbers(x), shape)
+    pixels = array.dtype.type in _PIXEL_TYPES
+    integers = not pixels and array.dtype.kind in "iu" and len(shape) == 3 and array.size
+    if integers and array.min() >= 0 and 64 <= array.max() <= 255:
+        raise ValueError(
+            f"x holds {array.dtype} values up to {array.max()}, which may or may not be pixels: "
+            "pass uint8 to have them scaled to 0–1, or float32 to have them taken as they are"
+        )
+    dtype = array.dtype.type if pixels else np.float32
+    if array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned:
+        return array
+    if isinstance(x, np.memmap) and array.size:  # Its copy may not fit in memory either.
+        with tempfile.TemporaryFile() as file:
+            copy = np.asarray(np.memmap(file, dtype, "w+", shape=array.shape))
+    else:
+        copy = np.empty(array.shape, dtype)
+    with np.errstate(over="ignore"):
+        copy[...] = array
+    return copy
+
+
+def checked_scale(samples: Array, pixels: bool | None) -> bool | None:
+    """Refuse values that are not finite, or are on another scale than the model has learned.
+
+    `pixels` and the result say whether values are pixels (True), far larger (False), or unknown.
+    """
+    if samples.dtype != np.float32:
+        if pixels is False:
+            raise ValueError(
+                f"x holds {samples.dtype} pixels, which are scaled to 0–1, but the model was "
+                "trained on much larger floats: pass floats on the scale that it was trained on"
+            )
+        return True
+    low, high = _finite_range(samples)
+    if pixels and high > _BRIGHTEST_FLOAT:
+        raise ValueError(
+            f"x holds floats up to {high:g}, but the model was trained on pixels scaled to 0–1: "
+            "pass uint8, or divide by 255"
+        )
+    if high > _BRIGHTEST_FLOAT:
+        return False
+    return True if samples.ndim == 4 and low >= 0 and high <= 1 else None
+
+
+def are_pictures(x: Any, shape: Shape, *, resize_batches: bool) -> bool:
+    """Whether `x` is for the resize rule: files, Pillow images, or what `read_image` gives."""
+    if isinstance(x, _PATH | Image.Image):
+        return True
+    if isinstance(x, np.ndarray) and x.dtype.kind not in "OU":
+        if len(shape) != 3 or _fits(x.shape[1:], shape):
+            return False
+        is_one = _fits(x.shape, shape) or _is_rgb(x, 3, shape)
+        return is_one or (resize_batches and _is_rgb(x, 4, shape))
+    is_list = isinstance(x, list | tuple) or np.ndim(x) == 1
+    return is_list and any(
+        isinstance(item, _PATH | Image.Image) or _is_rgb(item, 3, shape) for item in x
+    )
+
+
+def decoded(pictures: Any, shape: Shape, rule: ResizeRule) -> Array:
+    is_batch = isinstance(pictures, np.ndarray) and pictures.ndim in (1, 4)
+    return read_pictures(list(pictures) if is_batch else pictures, shape, rule)
+
+
+def in_pieces(x: Any, shape: Shape) -> Iterator[Any]:
+    """Files and folders as lists short enough to decode at once. Anything else stays whole."""
+    paths = x if isinstance(x, list | tuple) and x else [x]
+    if not all(isinstance(path, _PATH) for path in paths):
+        yield x
+        return
+    files, size = picture_files(paths), max(1, _DECODED_AT_ONCE // math.prod(shape))
+    yield from (files[start : start + size] for start in range(0, len(files), size))
+
+
+def _is_rgb(x: Any, ndim: int, shape: Shape) -> bool:
+    """Whether these are colour pixels that the model cannot take as they are."""
+    is_pixels = isinstance(x, np.ndarray) and x.dtype.type in _PIXEL_TYPES
+    return is_pixels and x.ndim == ndim and x.shape[-1] == 3 and x.shape[-3:] != shape
+
+
+def _numbers(x: Any) -> Array:
+    if np.ma.is_masked(x):
+        raise ValueError("x has masked values: fill them first")
+    try:
+        array = np.asarray(x)
+        if array.dtype == object:  # Such as a pandas column of arrays.
+            array = np.array(array.tolist())
+    except ValueError as error:
+        raise ValueError(f"the samples of x differ in shape: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise invalid("the type of x", array.dtype.name, "that of real numbers, with none missing")
+    return array
+
+
+def _fits(given: Shape, shape: Shape) -> bool:
+    return given == shape or (*given, 1) == shape or given == (*shape, 1)
+
+
+def _shaped(array: Array, shape: Shape) -> Array:
+    given = array.shape[1:]
+    if array.ndim and (_fits(given, shape) or array.shape == (0,)):
+        return array if given == shape else array.reshape(len(array), *shape)
+    hint = ""
+    if len(shape) == 3 and given == (shape[2], *shape[:2]):
+        hint = ". It looks like NCHW, but channels come last (NHWC): pass x.transpose(0, 2, 3, 1)"
+    elif _fits(array.shape, shape):
+        hint = ". For one sample, pass x[None]"
+    elif given == (math.prod(shape),):
+        hint = f". If each row is one sample, pass x.reshape{(-1, *shape)}"
+    wanted = graph.format_shape((graph.BATCH, *shape))
+    raise ValueError(f"x has shape {array.shape}, but the model takes {wanted}{hint}")
+
+
+def _finite_range(samples: Array) -> tuple[float, float]:
+    low, high = math.inf, -math.inf
+    flat = samples.reshape(-1)
+    for start in range(0, len(flat), _BLOCK_IN_CACHE):
+        block = flat[start : start + _BLOCK_IN_CACHE]
+        least, most = float(block.min()), float(block.max())
+        if not math.isfinite(most - least):
+            sample = (start + int(np.isfinite(block).argmin())) // samples[0].size
+            raise ValueError(f"sample {sample} of x holds NaN, or a value infinite in float32")
+        low, high = min(low, least), max(high, most)
+    return low, high
