@@ -119,6 +119,18 @@ def test_the_label_may_come_last(table, noise, header, labels):
     assert np.array_equal(listing.pictures, pictures)
 
 
+def test_pixels_are_ordered_by_their_headings(table):
+    listing = open_dataset(table("p10,label,p11,p8,p9\n30,0,40,10,20\n")).parts["all"]
+    assert listing.pictures.ravel().tolist() == [10, 20, 30, 40]
+
+
+def test_a_number_is_one_class_however_it_is_formatted(fill, table):
+    fill("img")
+    labels = ["10", "10.0", "1.0E+01", "\uff11\uff10", "#REF!", "007", "1.10"]
+    path = table("".join(f"img/0.png,{label}\n" for label in labels))
+    assert [label for _, label in listed(path)] == ["10"] * 4 + ["007", "1.10"]
+
+
 def test_decimal_commas_are_fractions(table):
     listing = open_dataset(table("1;0,5;0,25;0,75;1,0\n2,0;0,0;0,5;0,5;0,5\n")).parts["all"]
     assert listing.pictures[0].ravel().tolist() == [0.5, 0.25, 0.75, 1]
@@ -148,6 +160,9 @@ def test_a_competitions_unlabelled_test_table_is_left_out(table, noise, tmp_path
         ("1,5,9,5,9\n1,5,9,5,9\n0,5\n", "line 3: column 3.*nothing"),
         ("1,5,9,5,9\n1,5,9,5,9\n0,5,9,5,9,4\n", "line 3.*more values"),
         ("1,5,9,5,9\n,5,9,5,9\n", "line 2: the label is missing"),
+        ('1,5,9,5,9\n0,5,"2,048",5,9\n', "line 2.*thousands or fractions"),
+        ("1,5,9,5,9\n#N/A,5,9,5,9\n", "line 2: the label is missing"),
+        ("path,label,split\nimg/0.png,,train\nimg/1.png,,test\n", "no column of labels"),
         ("1,5,9,5,9,5\n", "5 pixels in a row"),
     ],
 )

@@ -9,7 +9,7 @@ import numpy as np
 
 from convolt.data.files import is_picture, listing
 from convolt.data.findings import Finding, some
-from convolt.data.layouts.sheets import Row, Sheet, named_columns
+from convolt.data.layouts.sheets import Row, Sheet, Unlabelled, named_columns
 from convolt.data.source import WHOLE, Listing, Source, part_named
 
 _PATH_WORDS = ("path", "filepath", "file", "filename", "image", "img", "picture", "photo", "id")
@@ -35,7 +35,9 @@ def read_paths(sheet: Sheet) -> Source:
             raise sheet.error(row.line, problem)
     part = _part_column(header, rows, others)
     label = sheet.label_column(header, [column for column in others if column != part])
-    complete = [row for row in rows if row.cell(path) and row.cell(label)]
+    complete = [row for row in rows if row.cell(path) and row.label(label)]
+    if not complete:
+        raise Unlabelled(f"no picture in {sheet.path} has a label")
     names = [row.cell(path).replace("\\", "/") for row in complete]
     base, suffix = _locate(sheet.path, names)
     grouped = defaultdict(list)
@@ -44,13 +46,13 @@ def read_paths(sheet: Sheet) -> Source:
         if not belongs:
             problem = f"the part must be train, validation or test, not {row.cell(part or 0)!r}"
             raise sheet.error(row.line, problem)
-        grouped[belongs].append((str(base / (name + suffix)), row.cell(label)))
+        grouped[belongs].append((str(base / (name + suffix)), row.label(label)))
     parts = {
         name: Listing([file for file, _ in pairs], np.array([y for _, y in pairs]), str(sheet.path))
         for name, pairs in grouped.items()
     }
     source = Source(str(sheet.path), parts)
-    if gaps := [row for row in rows if not (row.cell(path) and row.cell(label))]:
+    if gaps := [row for row in rows if not (row.cell(path) and row.label(label))]:
         lines = [f"{sheet.path}, line {row.line}: {row.cell(row.filled[0])}" for row in gaps]
         source.findings.append(Finding("ignored", "Rows without a path or label, left out", lines))
     return source
@@ -87,8 +89,9 @@ def _part_column(header: Row | None, rows: list[Row], columns: list[int]) -> int
 
     headed = named_columns(header, columns, _PART_WORDS) if header else []
     found = [column for column in headed if any(parts(column))]
-    found = found or [column for column in columns if all(parts(column))]
-    return found[0] if found and len(columns) > 1 else None
+    if len(columns) > 1:  # A lone column holds the labels, even if they are "train" and "test".
+        found += [column for column in columns if all(parts(column))]
+    return found[0] if found else None
 
 
 def _locate(table: Path, names: list[str]) -> tuple[Path, str]:

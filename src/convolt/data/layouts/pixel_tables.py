@@ -16,12 +16,14 @@ from convolt.data.pictures import Array
 
 _BLOCK_CELLS = 2**18
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_POINTED = re.compile(r"\d*\.\d*")
+_THOUSANDS = re.compile(r"[1-9]\d?\.\d{3}")
 
 
 def holds_pixels(sheet: Sheet) -> bool:
-    """Whether its widest row of numbers has little else."""
+    """Whether it has a row that is mostly numbers."""
     row = max(sheet.sample[:20], key=lambda row: len(_numeric(row)))
-    return len(_numeric(row)) >= max(4, len(row.filled) - 2)
+    return len(_numeric(row)) >= max(4, len(row.filled) / 2)
 
 
 def read_pixels(sheet: Sheet) -> Numbers:
@@ -33,16 +35,17 @@ def read_pixels(sheet: Sheet) -> Numbers:
         raise ValueError(f"{sheet.path} has {len(pixels)} pixels in a row, which make no square")
     rows = (row for row in sheet.rows() if row.line >= first.line and row is not header)
     rows = (row for row in rows if not header or row.cells != header.cells)
+    end = first.filled[-1] + 1
     labels: list[str] = []
     parts = []
     while block := list(islice(rows, 1 + _BLOCK_CELLS // len(pixels))):
         parts.append(_values(sheet, block, pixels))
         for row in block:
-            if not row.cell(label):
+            if not row.label(label):
                 raise sheet.error(row.line, "the label is missing")
-            if any(map(str.strip, row.cells[max(label, pixels[-1], first.filled[-1]) + 1 :])):
+            if any(map(str.strip, row.cells[end:])):
                 raise sheet.error(row.line, "the row has more values than the first one")
-            labels.append(row.cell(label))
+            labels.append(row.label(label))
     if not parts:
         raise ValueError(f"{sheet.path} has a header and no pictures")
     return Numbers(str(sheet.path), np.concatenate(parts), _as_numbers(labels))
@@ -65,7 +68,9 @@ def _named_columns(sheet: Sheet, header: Row) -> tuple[int, list[int]]:
     kinds = {column: re.sub(r"\d+", "#", header.cell(column)) for column in header.filled}
     repeats = Counter(kinds.values())
     pixels = [column for column, kind in kinds.items() if "#" in kind and repeats[kind] > 1]
-    if others := [column for column in kinds if column not in pixels]:
+    if len({kinds[column] for column in pixels}) == 1:  # Columns may have been rearranged.
+        pixels.sort(key=lambda column: list(map(int, re.findall(r"\d+", header.cell(column)))))
+    if others := sorted(kinds.keys() - set(pixels)):
         return sheet.label_column(header, others), pixels
     return _bare_columns(sheet, [row for row in sheet.sample if row.line > header.line], pixels)
 
@@ -104,11 +109,18 @@ def _values(sheet: Sheet, rows: list[Row], columns: list[int]) -> Array:
         raise sheet.error(rows[0].line, f"from here on, {error}") from None
     with np.errstate(invalid="ignore"):
         small = values.astype(np.int16)
-    return small if (small == values).all() else values
+    if (small == values).all():
+        return small
+    pointed = _POINTED.findall("\t".join(lines))
+    if pointed and all(map(_THOUSANDS.fullmatch, pointed)):
+        line = next(row.line for row, text in zip(rows, lines, strict=True) if "." in text)
+        problem = f"values like {pointed[0]} could be thousands or fractions: use plain numbers"
+        raise sheet.error(line, problem)
+    return values
 
 
 def _as_numbers(labels: list[str]) -> Array:
-    """Labels that are all numbers become numbers, so that "7" and "7.0" are one class."""
+    """Labels that are all numbers become numbers, as in the binary formats."""
     if all(map(_NUMBER.fullmatch, set(labels))):
         return np.array([float(label.replace(",", ".")) for label in labels])
     return np.array(labels)

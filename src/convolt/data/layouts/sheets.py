@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +19,8 @@ _SEPARATORS = "\t;,|"
 _SAMPLE_ROWS = 200
 # The earlier a word, the surer it is that a column of that name holds the labels.
 _LABEL_WORDS = ("label", "labels", "class", "category", "target", "y", "digit", "species")
+_NO_VALUE = re.compile(r"#[A-Z/0]+[!?]|#?N/A|n/a|NaN")
+_REFORMATTED_NUMBER = re.compile(r"-?\d+([.,]\d+)?([eE]\+\d\d)?")
 
 
 class Row(NamedTuple):
@@ -26,6 +29,14 @@ class Row(NamedTuple):
 
     def cell(self, column: int) -> str:
         return self.cells[column].strip() if column < len(self.cells) else ""
+
+    def label(self, column: int) -> str:
+        """The cell as a class: "7.0" is "7", and a spreadsheet's "#N/A" is no class."""
+        text = self.cell(column)
+        if _REFORMATTED_NUMBER.fullmatch(text) and not (text.isascii() and text.isdecimal()):
+            number = float(text.replace(",", "."))
+            return f"{number:.0f}" if number.is_integer() else text
+        return "" if _NO_VALUE.fullmatch(text) else text
 
     @property
     def filled(self) -> list[int]:
