@@ -1,5 +1,6 @@
 import mmap
 import os
+import shutil
 import subprocess
 import sys
 import tracemalloc
@@ -96,6 +97,14 @@ def test_a_cache_that_cannot_be_written_is_done_without(fill, cache, monkeypatch
     (cache / "file").touch()
     monkeypatch.setenv("CONVOLT_CACHE", str(cache / "file" / "below"))
     assert is_right(load(fill("a", "b")))
+
+
+def test_clearing_the_cache_meanwhile_does_no_harm(fill, cache):
+    def clear(done, total):
+        if done == 2:
+            shutil.rmtree(cache / "pictures")
+
+    assert is_right(load_dataset(fill("a", "b"), progress=clear).train)
 
 
 def test_the_entry_used_longest_ago_makes_room(fill, cache, monkeypatch):

@@ -58,7 +58,9 @@ class Decoding:
         entry = cache_folder("pictures") / f"{hashlib.sha256(key).hexdigest()[:32]}.pixels"
         found = self._cached(entry)
         if not found and writable_cache("pictures"):
-            found = self._stored(entry)
+            # The file system may have no locks, or someone may clear the cache meanwhile.
+            with suppress(OSError, NotImplementedError):
+                found = self._stored(entry)
         if not found:
             with scratch_file(self._size) as file:
                 self._write(file)

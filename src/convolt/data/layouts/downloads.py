@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -73,16 +72,14 @@ def fetched(name: str) -> Iterator[Path]:
         folder = cache_folder("downloads") / name
         if not writable_cache("downloads") and not folder.is_dir():
             folder = Path(temporary) / "download"
-        usable = folder
+        unpacked = Path(temporary) / "unpacked"
         for file, checksum in download.files.items():
+            unpack = pooch.Untar(extract_dir=unpacked) if file.endswith(".tar.gz") else None
             try:
-                pooch.retrieve(f"{url}/{file}", f"sha256:{checksum}", file, folder)
+                pooch.retrieve(f"{url}/{file}", f"sha256:{checksum}", file, folder, unpack)
             except (OSError, ValueError) as error:
                 raise OSError(
                     f"cannot download {name} from {url}: {error}\n"
                     "If you have its files, give their folder instead of the name."
                 ) from error
-            if file.endswith(".tar.gz"):
-                usable = Path(temporary) / "unpacked"
-                shutil.unpack_archive(folder / file, usable, filter="data")
-        yield usable
+        yield unpacked if unpacked.exists() else folder
