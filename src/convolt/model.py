@@ -22,7 +22,7 @@ from convolt.training.calibration import best_temperature
 from convolt.training.callbacks import Callback
 from convolt.training.checkpoint import Checkpoint
 from convolt.training.history import History
-from convolt.training.inputs import in_pieces
+from convolt.training.inputs import checked_scale, in_pieces
 from convolt.training.loop import Run
 from convolt.training.metrics import Evaluation, answers, truth_of
 from convolt.training.network import Network
@@ -51,7 +51,7 @@ class Model(Network):
         optimizer: nn.Optimizer | str | None = None,
         validation: Validation = None,
         augment: Augmentation | None = None,
-        class_weights: ClassWeights = None,
+        class_weights: ClassWeights | None = None,
         callbacks: Sequence[Callback] = (),
         shuffle: bool = True,
         rows: ArrayLike | None = None,
@@ -65,7 +65,7 @@ class Model(Network):
             optimizer: by default the last one used, or else Adam. Its state carries over from
                 the last call if only the rate differs.
             validation: a pair `(x, y)`, or the fraction of each class to hold back.
-            class_weights: "balanced", or factors of the loss by label.
+            class_weights: "balanced", or factors of the loss, by label or in the classes' order.
             callbacks: called as `callback(model, history)` after each epoch. True stops training.
             rows: train on these rows of `x` and `y` only, which saves copying them.
             checkpoint: a file that the run is saved to. `resume` goes on from it, if it exists.
@@ -88,7 +88,8 @@ class Model(Network):
 
     def __call__(self, x: Any, *, training: bool = False) -> Array:
         """The raw outputs. In training mode, `x` is one batch, and nothing in the model changes."""
-        samples = self.checked(x)[0] if isinstance(x, np.ndarray) else self.inputs(x)
+        samples = self.samples(x, pictures=not isinstance(x, np.ndarray))
+        checked_scale(samples, self.pixels)
         return (step.training_outputs if training else inference.outputs)(self, samples)
 
     def predict(self, x: Any) -> Array:

@@ -127,7 +127,7 @@ class Engine:
 
 def planned_batch(count: int) -> int:
     """The next of 1, 2, 3, 4, 6, 8, 12, 16, ...: few sizes, so that few programs are compiled."""
-    grain = 2 ** max(count.bit_length() - 2, 0)
+    grain = 1 << max(count.bit_length() - 2, 0)
     return -(-count // grain) * grain
 
 

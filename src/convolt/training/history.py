@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from convolt.training.tables import Table, Tabular
@@ -26,6 +27,9 @@ class History(Tabular):
         if name not in self:
             raise KeyError(f"the history has no {name!r}, only {', '.join(self.keys())}")
         return [scores[name] for scores in self.epochs]
+
+    def __iter__(self) -> Iterator[dict[str, float]]:
+        return iter(self.epochs)
 
     def __len__(self) -> int:
         return len(self.epochs)

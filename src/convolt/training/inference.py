@@ -16,7 +16,7 @@ from convolt.training.network import Network
 from convolt.training.parallel import World
 
 # The rows and the floats in a layer's output that a large batch may have, on a CPU and on a GPU.
-_CPU_LIMITS, _GPU_LIMITS = (256, 2**25), (1024, 2**27)
+_CPU_LIMITS, _GPU_LIMITS = (128, 2**25), (1024, 2**27)
 _SMALL_BATCH = 4
 
 

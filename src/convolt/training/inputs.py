@@ -18,7 +18,8 @@ from convolt.data import ResizeRule, picture_files, read_pictures
 from convolt.errors import invalid, number, positive
 from convolt.graph import DType, Shape, Value
 
-_PATH = str | os.PathLike
+_PATHS = (str, os.PathLike)
+_PICTURES = (*_PATHS, Image.Image)
 _PIXEL_TYPES = (np.uint8, np.uint16)
 _BRIGHTEST_FLOAT = 8
 """Floats above this are not pixels on the scale of 0–1, however they were filtered."""
@@ -99,7 +100,7 @@ def checked_scale(samples: Array, pixels: bool | None) -> bool | None:
 
 def are_pictures(x: Any, shape: Shape, *, resize_batches: bool) -> bool:
     """Whether `x` is for the resize rule: files, Pillow images, or what `read_image` gives."""
-    if isinstance(x, _PATH | Image.Image):
+    if isinstance(x, _PICTURES):
         return True
     if isinstance(x, np.ndarray) and x.dtype.kind not in "OU":
         if len(shape) != 3 or _fits(x.shape[1:], shape):
@@ -107,9 +108,7 @@ def are_pictures(x: Any, shape: Shape, *, resize_batches: bool) -> bool:
         is_one = _fits(x.shape, shape) or _is_rgb(x, 3, shape)
         return is_one or (resize_batches and _is_rgb(x, 4, shape))
     is_list = isinstance(x, list | tuple) or np.ndim(x) == 1
-    return is_list and any(
-        isinstance(item, _PATH | Image.Image) or _is_rgb(item, 3, shape) for item in x
-    )
+    return is_list and any(isinstance(item, _PICTURES) or _is_rgb(item, 3, shape) for item in x)
 
 
 def decoded(pictures: Any, shape: Shape, rule: ResizeRule) -> Array:
@@ -120,7 +119,7 @@ def decoded(pictures: Any, shape: Shape, rule: ResizeRule) -> Array:
 def in_pieces(x: Any, shape: Shape) -> Iterator[Any]:
     """Files and folders as lists short enough to decode at once. Anything else stays whole."""
     paths = x if isinstance(x, list | tuple) and x else [x]
-    if not all(isinstance(path, _PATH) for path in paths):
+    if not all(isinstance(path, _PATHS) for path in paths):
         yield x
         return
     files, size = picture_files(paths), max(1, _DECODED_AT_ONCE // math.prod(shape))

@@ -39,6 +39,7 @@ class Position:
     earlier_epochs: int
     earlier_steps: int
     """Steps that the optimizer's state had seen before this run."""
+    frozen: list[str]
     history: list[dict[str, float]] = field(default_factory=list)
     step: int = 0
     """Steps done in the current epoch, which `loss_sum` and `right` are about."""
@@ -58,7 +59,11 @@ class Run:
         self.steps_per_epoch = -(-self.count // self.batch)
         self.total_steps = plan.epochs * self.steps_per_epoch
         goes_on = network.optimizer and rule_of(network.optimizer) == rule_of(plan.optimizer)
-        self.position = Position(network.epochs_trained, network.optimizer_steps if goes_on else 0)
+        self.position = Position(
+            network.epochs_trained,
+            network.optimizer_steps if goes_on else 0,
+            sorted(network.frozen),
+        )
         self.best: dict[str, Array] = {}
         self.saver: Saver | None = None
         if plan.stopper:
@@ -113,6 +118,7 @@ class Run:
             best = [name for name in arrays if name.startswith(_BEST)]
             self.best = {name.removeprefix(_BEST): arrays.pop(name) for name in best}
             network.engine.write(arrays)
+            network.frozen = frozenset(self.position.frozen)
         if not self.position.earlier_steps + self._done:
             network.engine.forget(nn.STATE_PREFIX)
             network.optimizer_steps = 0
@@ -230,7 +236,13 @@ class Run:
         stop = any(isinstance(verdict, bool | np.bool_) and verdict for verdict in verdicts)
         finished = any(self.world.gather(stop)) or len(history) == self.plan.epochs
         self.position = replace(
-            at, history=history.epochs, step=0, loss_sum=0.0, right=0, finished=finished
+            at,
+            history=history.epochs,
+            step=0,
+            loss_sum=0.0,
+            right=0,
+            finished=finished,
+            frozen=sorted(network.frozen),
         )
         if self.saver and not finished and self.saver.is_due(epoch_ended=True):
             self._save()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from types import MappingProxyType
@@ -95,9 +95,10 @@ class Network:
 
     def forward(self, x: Value, key: Value | None = None) -> nn.Trace:
         """The graph on pixels or floats. Random keys, one a sample, turn training mode on."""
-        x = unit_pixels(x)
-        if self.normalization:
-            x = self.normalization.apply(x)
+        with graph.labelled("input"):
+            x = unit_pixels(x)
+            if self.normalization:
+                x = self.normalization.apply(x)
         return nn.trace(self.layers, x, training=key is not None, frozen=self.frozen, key=key)
 
     def trace(self, x: Value | None = None) -> Trace:
@@ -180,20 +181,19 @@ class Network:
 
     def inputs(self, x: Any) -> Array:
         """An array, file, folder or Pillow image, or a list of those, as a checked array."""
-        return self.checked(self.read(x))[0]
+        samples = self.samples(x)
+        checked_scale(samples, self.pixels)
+        return samples
 
-    def read(self, x: Any) -> Any:
-        """Pictures as pixels in the shape of the input. Anything else stays as it is."""
-        if are_pictures(x, self.input_shape, resize_batches=self.given_resize is not None):
-            return decoded(x, self.input_shape, self.resize)
-        return x
-
-    def checked(self, x: ArrayLike) -> tuple[Array, bool | None]:
-        """The array as a table, and what `pixels` would be for a model trained on it."""
+    def samples(self, x: Any, *, pictures: bool = True) -> Array:
+        """`inputs`, with the values not yet checked. Only `pictures` are ever resized."""
+        x = list(x) if isinstance(x, Iterator) else x
+        has_rule = self.given_resize is not None
+        if pictures and are_pictures(x, self.input_shape, resize_batches=has_rule):
+            x = decoded(x, self.input_shape, self.resize)
         samples = as_samples(x, self.input_shape)
-        if self.resize.white != _DEFAULT_RULE.white:
-            samples = deepened(samples, self.resize.white)
-        return samples, checked_scale(samples, self.pixels)
+        white = self.resize.white
+        return samples if white == _DEFAULT_RULE.white else deepened(samples, white)
 
     # Outputs
 

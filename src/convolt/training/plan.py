@@ -22,7 +22,7 @@ from convolt.training.metrics import truth_of
 from convolt.training.network import Network
 
 Validation: TypeAlias = tuple[Any, ArrayLike] | float | None
-ClassWeights: TypeAlias = str | Mapping[Any, float] | None
+ClassWeights: TypeAlias = str | Mapping[Any, float] | Sequence[float]
 
 
 class Part(NamedTuple):
@@ -84,9 +84,10 @@ def prepare(
     y: ArrayLike,
     rows: ArrayLike | None,
     validation: Validation,
-    class_weights: ClassWeights,
+    class_weights: ClassWeights | None,
 ) -> Data:
-    samples, pixels = network.checked(network.read(x))
+    samples = network.samples(x)
+    pixels = checked_scale(samples, network.pixels)
     classes = network.given_classes or network.loss.classes(y, network.output_shape)
     targets = network.targets(y, len(samples), classes)
     train, held = Part(samples, targets, _checked_rows(rows, len(samples))), None
@@ -94,7 +95,7 @@ def prepare(
     if isinstance(validation, Real):
         train, held = _split(network, train, float(validation))
     elif isinstance(validation, tuple | list) and len(validation) == 2:
-        others = network.inputs(validation[0])
+        others = network.samples(validation[0])
         checked_scale(others, pixels)
         answers = network.targets(validation[1], len(others), classes)
         held = Part(others, answers, np.arange(len(others)))
@@ -129,10 +130,14 @@ def _split(network: Network, part: Part, fraction: float) -> tuple[Part, Part]:
 
 
 def _class_factors(weights: ClassWeights, classes: list[Any], truth: Array) -> Array:
-    if not isinstance(weights, Mapping):
-        choice("fit: class_weights, unless it maps labels to numbers,", weights, ["balanced"])
+    if isinstance(weights, str):
+        choice("fit: class_weights", weights, ["balanced"])
         counts = np.bincount(truth, minlength=len(classes))
         return np.float32(len(truth) / np.count_nonzero(counts)) / counts.clip(1).astype(np.float32)
+    if not isinstance(weights, Mapping):
+        if np.shape(weights) != (len(classes),):
+            raise invalid("fit: class_weights", weights, "a number for each class")
+        weights = dict(zip(classes, weights, strict=True))
     for label in weights.keys() - set(classes):
         near = suggestion(label, map(str, classes))
         raise ValueError(f"fit: class_weights names {label!r}, which is no class{near}")

@@ -1,0 +1,28 @@
+"""A small task and two small networks. Tests share them, so that little is compiled."""
+
+import numpy as np
+
+from convolt import BatchNorm, Conv, Dense, Dropout, MaxPool, Model
+
+SHAPE = (6, 6, 1)
+
+
+def stripes(count=48, seed=0):
+    """Noisy pictures with a bright band at one of three heights, and which it is."""
+    rng = np.random.default_rng(seed)
+    y = rng.permutation(count) % 3
+    band = np.arange(6)[None, :, None, None] // 2 == y[:, None, None, None]
+    return (rng.integers(0, 100, (count, *SHAPE)) + 150 * band).astype(np.uint8), y
+
+
+def linear(**options):
+    return Model([Dense(3)], SHAPE, **options)
+
+
+def convnet(**options):
+    layers = [Conv(4, 3), BatchNorm(activation="relu"), MaxPool(2), Dropout(0.2), Dense(3)]
+    return Model(layers, SHAPE, **options)
+
+
+def same_weights(one, other):
+    return all(np.array_equal(array, other[name]) for name, array in one.items())

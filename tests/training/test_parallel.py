@@ -1,0 +1,82 @@
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import convolt
+from convolt.training.parallel import World, world
+
+MPIEXEC = shutil.which("mpiexec", path=sysconfig.get_path("scripts"))
+JOB = Path(__file__).with_name("mpi_job.py")
+needs_mpi = pytest.mark.skipif(not MPIEXEC, reason="needs mpiexec, from the mpich package")
+
+
+def launch(ranks, folder, *mode):
+    paths = [str(JOB.parents[1]), *sys.path]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
+    command = [MPIEXEC, "-n", str(ranks), sys.executable, JOB, folder, *mode]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+
+
+@pytest.fixture(scope="module")
+def two_ranks(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("two_ranks")
+    job = launch(2, folder)
+    assert job.returncode == 0, job.stderr
+    return folder, job
+
+
+@needs_mpi
+def test_two_ranks_match_one_process(two_ranks, tmp_path):
+    launch(1, tmp_path).check_returncode()
+    one, two = (convolt.load(folder / "rank0") for folder in (tmp_path, two_ranks[0]))
+    for name, weight in one.weights.items():
+        assert_allclose(two.weights[name], weight, atol=1e-5)
+    assert two.history.epochs[-1] == pytest.approx(one.history.epochs[-1], rel=1e-4)
+    one, two = (convolt.load(folder / "statistics").weights for folder in (tmp_path, two_ranks[0]))
+    assert_allclose(two["batch_norm1.mean"], one["batch_norm1.mean"], atol=1e-5)
+    assert_allclose(two["batch_norm1.variance"], one["batch_norm1.variance"], rtol=0.05)
+
+
+@needs_mpi
+def test_only_the_first_rank_prints_and_writes(two_ranks):
+    folder, job = two_ranks
+    assert job.stderr.count("epoch 3/3") == 1
+    assert sorted(path.name for path in folder.iterdir()) == ["rank0", "statistics"]
+
+
+@needs_mpi
+def test_a_failing_rank_ends_the_job_and_it_resumes_to_the_same_bits(two_ranks, tmp_path):
+    assert launch(2, tmp_path, "fail").returncode
+    resumed = launch(2, tmp_path, "resume")
+    assert "epoch 1/3" not in resumed.stderr
+    assert (tmp_path / "rank0").read_bytes() == (two_ranks[0] / "rank0").read_bytes()
+
+
+@needs_mpi
+def test_ranks_with_different_data_are_refused(tmp_path):
+    job = launch(2, tmp_path, "differ")
+    assert job.returncode
+    assert "differ in training samples" in job.stderr
+
+
+def test_a_launcher_without_the_extra_is_an_error(monkeypatch):
+    monkeypatch.setenv("PMI_SIZE", "4")
+    monkeypatch.setitem(sys.modules, "mpi4py", None)
+    with pytest.raises(ImportError, match=r"convolt\[mpi\]"):
+        world.__wrapped__()
+
+
+@pytest.mark.parametrize("count", [1, 5, 8])
+def test_shares_are_even_and_cover_the_rows(count):
+    ranks = [World() for _ in range(4)]
+    for number, rank in enumerate(ranks):
+        rank.rank, rank.size = number, 4
+    shares = [rank.share(np.arange(count)).tolist() for rank in ranks]
+    assert shares == [part.tolist() for part in np.array_split(np.arange(count), 4)]
