@@ -89,6 +89,14 @@ def test_updated_variables_are_donated_and_copies_stay_whole():
     assert not start.any()
 
 
+def test_a_batch_that_cannot_fit_is_refused_with_one_that_can(monkeypatch):
+    device = open_device("xla")
+    monkeypatch.setattr(device, "free_bytes", lambda: 2**30)
+    with pytest.raises(MemoryError, match="a batch size of about") as refusal:
+        device.compile(training_program(), 2**21)
+    device.compile(training_program(), int(str(refusal.value).split()[-1]) * 3 // 4)
+
+
 def test_bfloat16_is_close_to_float32_but_not_equal():
     rough = trained(open_device("xla", precision="bfloat16"), rows=3)["y"]
     exact = trained(ReferenceDevice(), rows=3)["y"]

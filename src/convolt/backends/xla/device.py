@@ -17,7 +17,7 @@ import psutil
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from convolt.backends.device import Array, Arrays, Device, Executable
-from convolt.backends.xla.compiling import compiled
+from convolt.backends.xla.compiling import compiled, needed_bytes
 from convolt.backends.xla.lowering import PRECISIONS, Feed, Step
 from convolt.graph import Program, Shape
 
@@ -94,6 +94,18 @@ class XlaDevice(Device):
                 del self.held[key]
 
 
+@contextmanager
+def _as_memory_error() -> Iterator[None]:
+    try:
+        yield
+    except jax.errors.JaxRuntimeError as error:
+        if "RESOURCE_EXHAUSTED" in str(error):
+            raise MemoryError(
+                f"the device's memory ran out: use a smaller batch. {error}"
+            ) from None
+        raise
+
+
 class XlaExecutable(Executable):
     def __init__(self, program: Program, batch: int, device: XlaDevice) -> None:
         super().__init__(program, batch)
@@ -106,7 +118,9 @@ class XlaExecutable(Executable):
             1, min(_MOST_STEPS, _MOST_INPUT_BYTES // taken, _MOST_OUTPUT_BYTES // given)
         )
         """The most steps in one dispatch."""
-        self._dispatch = self._compile()
+        with _as_memory_error():
+            self._dispatch = self._compile()
+        self._require_memory()
 
     def _step_shape(self, shape: Shape) -> Shape:
         return tuple(self.width if size < 0 else size for size in shape)
@@ -158,8 +172,25 @@ class XlaExecutable(Executable):
         lowered = jax.jit(run_steps, donate_argnums=0, out_shardings=shardings).lower(
             *self._split(variables), Feed(*feeds), whole((), "int32")
         )
-        return compiled(lowered, device.mesh, self.batch, device.free_bytes())
+        return compiled(lowered, device.mesh)
 
+    def _require_memory(self) -> None:
+        stored = sum(
+            self.device.variables[x].nbytes
+            for x in self.program.variables
+            if x in self.device.variables
+        )
+        needed, free = needed_bytes(self._dispatch), self.device.free_bytes() + stored
+        if needed > free:
+            fixed = self._step_bytes(*self.program.variables.values())
+            fitting = self.batch * (free - fixed) // max(needed - fixed, 1)
+            advice = f"a batch size of about {fitting}" if fitting > 0 else "a smaller network"
+            raise MemoryError(
+                f"a batch of {self.batch} needs {needed / 2**30:,.1f} GiB on the device, which has "
+                f"{free / 2**30:,.1f} GiB: use {advice}"
+            )
+
+    @_as_memory_error()
     def _run(self, tables: Arrays, order: Array, arguments: Arrays) -> dict[str, Array]:
         parts: list[dict[str, Array]] = []
         running: deque[tuple[_Tensors, int]] = deque()

@@ -1,0 +1,56 @@
+"""Times training on a GPU against PyTorch, eager and compiled, at the same precision."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from itertools import product
+from pathlib import Path
+
+from benchmarks.cases import CASES
+from benchmarks.contest import contestant, in_turns
+from benchmarks.peers import Settings
+from benchmarks.tables import Row, machine, publish, timings
+
+_PEERS = ["convolt", "pytorch", "torch.compile"]
+_PRECISIONS = ["float32", "tf32", "bfloat16"]
+_NETWORKS = ["convnet", "vgg", "resnet9", "resnet18"]
+
+
+def table(options: argparse.Namespace) -> Iterator[Row]:
+    with ExitStack() as stack:
+        contests = {}
+        for name, precision in product(options.networks, options.precisions):
+            settings = Settings(os.cpu_count() or 1, options.device, precision, pixels=True)
+            contests[name, precision] = {
+                peer: stack.enter_context(contestant(peer, CASES[name], settings))
+                for peer in _PEERS
+            }
+        everyone = [each for contest in contests.values() for each in contest.values()]
+        with ThreadPoolExecutor(options.jobs) as compiling:
+            list(compiling.map(lambda each: each.call("training", 1), everyone))
+        for (name, precision), contest in contests.items():
+            results = in_turns(contest, "training", options.turns, options.seconds)
+            row = {"network": name, "batch": CASES[name].batch, "precision": precision}
+            yield row | timings(results, _PEERS[1:])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--networks", nargs="+", choices=CASES, default=_NETWORKS, metavar="NAME")
+    add("--precisions", nargs="+", choices=_PRECISIONS, default=_PRECISIONS)
+    add("--device", choices=["gpu", "xla"], default="gpu", help="xla tries this out with no GPU")
+    add("--jobs", type=int, default=1, help="how many processes compile at once")
+    add("--turns", type=int, default=3, help="the median of this many is printed")
+    add("--seconds", type=float, default=1.0, help="the length of a turn")
+    add("--json", type=Path, metavar="FILE", help="also write the table here")
+    options = parser.parse_args()
+    publish(machine(), table(options), options.json)
+
+
+if __name__ == "__main__":
+    main()

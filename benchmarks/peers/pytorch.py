@@ -1,0 +1,62 @@
+"""PyTorch at its best: channels last, fused AdamW, no data loader, and timm's own networks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from benchmarks.cases import Array, Case
+from benchmarks.peers import ADAMW_RATE, SGD_RATE, Library, Settings
+from benchmarks.peers.torch_layers import TorchTranslation
+from convolt.zoo import PRETRAINED
+
+
+def network(case: Case) -> torch.nn.Module:
+    if case.name in PRETRAINED:
+        import timm
+
+        return timm.create_model(case.name)
+    return TorchTranslation(case.layers, case.input_shape).module
+
+
+class PyTorch(Library):
+    def __init__(self, case: Case, settings: Settings, variant: str) -> None:
+        super().__init__(case, settings, variant)
+        torch.set_num_threads(settings.threads)
+        torch.backends.cudnn.benchmark = True
+        torch.backends.cudnn.allow_tf32 = settings.precision == "tf32"
+        torch.backends.cuda.matmul.allow_tf32 = settings.precision == "tf32"
+        self.device = "cuda" if settings.device == "gpu" else "cpu"
+        self.bfloat16 = "bfloat16" in (variant, settings.precision)
+        self.module = network(case).to(self.device, memory_format=torch.channels_last)
+        self.loss = self._loss
+        if variant == "compile":
+            cuda_graphs = "reduce-overhead" if self.device == "cuda" else None
+            self.loss = torch.compile(self._loss, mode=cuda_graphs)
+
+    def _outputs(self, x: Tensor) -> Tensor:
+        with torch.autocast(self.device, torch.bfloat16, enabled=self.bfloat16):
+            return self.module((x if x.is_floating_point() else x / 255).movedim(-1, 1)).float()
+
+    def _loss(self, x: Tensor, y: Tensor) -> Tensor:
+        return torch.nn.functional.cross_entropy(self._outputs(x), y)
+
+    def fit(self, x: Array, y: Array, epochs: int) -> None:
+        pictures, labels = (torch.from_numpy(array).to(self.device) for array in (x, y))
+        if self.settings.plain_sgd:
+            optimizer = torch.optim.SGD(self.module.parameters(), SGD_RATE, fused=True)
+        else:
+            optimizer = torch.optim.AdamW(self.module.parameters(), ADAMW_RATE, fused=True)
+        for _ in range(epochs):
+            for rows in torch.randperm(len(x), device=self.device).split(self.case.batch):
+                optimizer.zero_grad()
+                loss = self.loss(pictures.index_select(0, rows), labels[rows])
+                loss.backward()
+                optimizer.step()
+        loss.item()  # Waits for the GPU.
+
+    def predictor(self, x: Array) -> Callable[[], Array]:
+        self.module.eval()
+        return torch.inference_mode()(lambda: self._outputs(torch.from_numpy(x)).numpy())

@@ -1,0 +1,147 @@
+"""Convolt as a scikit-learn estimator."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin
+    from sklearn.utils import Tags, check_random_state
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_is_fitted, validate_data
+except ModuleNotFoundError as error:
+    raise ImportError(
+        f'convolt.sklearn needs scikit-learn ({error}): pip install "convolt[sklearn]"'
+    ) from error
+
+from convolt import nn
+from convolt.backends.device import Array
+from convolt.data import Augmentation, pixel_statistics
+from convolt.errors import choice, invalid
+from convolt.graph import Shape
+from convolt.model import Model
+from convolt.training.inputs import Normalization
+from convolt.zoo import ARCHITECTURES
+
+_CHECKS = {"allow_nd": True, "dtype": [np.float32, np.uint8, np.uint16]}
+
+
+class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A network that is built and trained anew by each `fit`, and then kept as `model_`.
+
+    `X` holds pictures, (N, H, W) or (N, H, W, C), or rows of features. As everywhere in Convolt,
+    `uint8` and `uint16` are pixels. Each channel, or each feature, is standardised in the model.
+
+    Args:
+        layers: the name of an architecture, or a list of layers, to which a `Dense` with an
+            output for each class is added unless it ends in one. By default, a small
+            convolutional network for pictures and one hidden layer for features.
+        input_shape: the shape that a row of `X` is given, as for flattened pictures.
+        optimizer: by default, AdamW at `learning_rate`, which decays along a cosine.
+        class_weight: "balanced", or factors of the loss by label.
+    """
+
+    def __init__(
+        self,
+        layers: str | Sequence[nn.Layer] | None = None,
+        input_shape: Sequence[int] | None = None,
+        *,
+        epochs: int = 20,
+        batch_size: int = 32,
+        learning_rate: float = 5e-3,
+        optimizer: nn.Optimizer | str | None = None,
+        augment: Augmentation | None = None,
+        class_weight: str | dict[Any, float] | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+        device: str = "cpu",
+        threads: int | None = None,
+    ) -> None:
+        self.layers = layers
+        self.input_shape = input_shape
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.optimizer = optimizer
+        self.augment = augment
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.device = device
+        self.threads = threads
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        x, labels = validate_data(self, X, y, **_CHECKS)
+        check_classification_targets(labels)
+        classes, indices = np.unique(labels, return_inverse=True)
+        if len(classes) < 2:
+            raise ValueError(f"y has only one class, {classes[0]}, and there must be at least two")
+        x = self._samples(x)
+        names = classes.astype(int if classes.dtype.kind == "f" else classes.dtype).tolist()
+        model = Model(
+            self._layers(x.shape[1:], len(classes)),
+            x.shape[1:],
+            seed=check_random_state(self.random_state).randint(2**31 - 1),
+            device=self.device,
+            threads=self.threads,
+            classes=names,
+            normalization=Normalization(*pixel_statistics(x)),
+        )
+        model.fit(
+            x,
+            np.array(names)[indices],
+            epochs=self.epochs,
+            batch_size=self.batch_size,
+            optimizer=self.optimizer or nn.AdamW(nn.Cosine(self.learning_rate)),
+            augment=self.augment,
+            class_weights=self.class_weight,
+            progress=False,
+        )
+        self.classes_, self.model_ = classes, model
+        return self
+
+    def predict_proba(self, X: ArrayLike) -> Array:
+        check_is_fitted(self, "model_")
+        x = validate_data(self, X, reset=False, **_CHECKS)
+        return self.model_.predict_proba(self._samples(x))
+
+    def predict(self, X: ArrayLike) -> Array:
+        best = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[best])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        return tags
+
+    def _samples(self, x: Array) -> Array:
+        shape = x.shape[1:] if self.input_shape is None else tuple(self.input_shape)
+        if x.ndim == 2 and x.shape[1] == math.prod(shape):
+            x = x.reshape(len(x), *shape)
+        elif x.shape[1:] not in (shape, shape[:2] if shape[2:] == (1,) else shape):
+            raise invalid("Classifier: input_shape", shape, f"that of a sample of X, {x.shape[1:]}")
+        return x[..., None] if x.ndim == 3 else x
+
+    def _layers(self, shape: Shape, classes: int) -> list[nn.Layer]:
+        if isinstance(self.layers, str):
+            name = choice("Classifier: layers", self.layers, ARCHITECTURES)
+            return ARCHITECTURES[name].layers(classes)
+        given = _default_layers(shape) if self.layers is None else self.layers
+        layers = list(nn.checked_layers("Classifier: layers", given))
+        match layers:
+            case [*_, nn.Dense(units, activation=None)] if units == classes:
+                return layers
+        return [*layers, nn.Dense(classes)]
+
+
+def _default_layers(shape: Shape) -> list[nn.Layer]:
+    """Pictures are halved until they are at most 8 pixels a side."""
+    layers: list[nn.Layer] = []
+    if len(shape) == 3:
+        for stage in range(max(1, math.ceil(math.log2(max(shape[:2]) / 8)))):
+            conv = nn.Conv(min(16 << stage, 128), 3, activation="relu")
+            layers += [conv, nn.MaxPool(2, padding="same")]
+    return [*layers, nn.Dense(64, activation="relu")]
