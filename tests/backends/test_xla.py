@@ -58,7 +58,7 @@ def check_against_reference(device, tolerance=1e-3, **settings):
 
 @pytest.mark.parametrize("hold", [False, True])
 def test_many_dispatches_and_a_short_last_batch_match_the_reference(hold, monkeypatch):
-    monkeypatch.setattr("convolt.backends.xla.device._MOST_STEPS", 6)
+    monkeypatch.setattr("convolt.backends.xla.feeding._MOST_STEPS", 6)
     check_against_reference(open_device("xla"), rows=3 * 21 + 1, hold=hold)
 
 

@@ -56,7 +56,8 @@ _ACTIVATIONS: tuple[Activation, ...] = (
 
 def runs_ending_at(end: Value) -> Iterator[list[Value]]:
     """Each run in which `end` is a function of one number: its source, then its nodes in order."""
-    run, sources = [], {end}
+    run: list[Value] = []
+    sources = {end}
     while sources and len(run) < _LONGEST_RUN:
         latest = max(sources, key=lambda x: x.serial)
         if not isinstance(latest.op, Pointwise) or latest.dtype != "float32":

@@ -1,4 +1,4 @@
-"""The graph on JAX, for GPUs: `lowering` says what a step is, `device` runs many at a time."""
+"""The graph on JAX, for GPUs: `lowering` makes one step, and `loop` runs many in a dispatch."""
 
 try:
     from convolt.backends.xla.device import XlaDevice

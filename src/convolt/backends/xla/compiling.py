@@ -32,9 +32,3 @@ def _recorded(program: Compiled) -> Compiled:
     arguments, _ = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), program.args_info)
     jax.block_until_ready(program(*arguments))
     return program
-
-
-def needed_bytes(program: Compiled) -> int:
-    sizes: Any = program.memory_analysis()
-    held = sizes.argument_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
-    return int(held + sizes.temp_size_in_bytes)

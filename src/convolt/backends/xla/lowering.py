@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +18,8 @@ from jax import Array, lax
 
 from convolt.backends.xla import windows
 from convolt.graph import BATCH, Program, Shape, Value, leaves, pointwise, pooling, products, shapes
+
+Tensors: TypeAlias = dict[str, Array]
 
 PRECISIONS = {
     "float32": (jnp.float32, lax.Precision.HIGHEST),
@@ -53,9 +56,9 @@ class Feed:
     """What one step is given; or, with a further first axis, what several are."""
 
     tables: Mapping[str, Array]
-    arguments: Mapping[str, Array]
+    arguments: Mapping[str, Any]
     row_numbers: Array
-    count: Array
+    count: Any
     """How many of the rows are real."""
 
 
@@ -65,7 +68,7 @@ class Step:
     feed: Feed
     precision: str
 
-    def trace(self, program: Program) -> tuple[dict[str, Array], dict[str, Array]]:
+    def trace(self, program: Program) -> tuple[Tensors, Tensors]:
         """The outputs and the updated variables."""
         values: dict[Value, Array] = {}
         for node in program.nodes:
@@ -83,13 +86,13 @@ class Step:
             case leaves.Variable(name=name):
                 return self.variables[name]
             case leaves.Argument(name=name):
-                return self.feed.arguments[name]
+                return jnp.asarray(self.feed.arguments[name])
             case leaves.Rows(name=name):
                 return self.feed.tables[name]
             case leaves.RowNumbers():
                 return self.feed.row_numbers
             case leaves.BatchSize():
-                return self.feed.count
+                return jnp.asarray(self.feed.count)
             case pointwise.Pointwise(function):
                 return _POINTWISE[function](*inputs)
             case pointwise.Cast():
