@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from convolt import graph
+from convolt.backends import open_device
 from convolt.data import Augmentation, unit_pixels
 
 from reference import ReferenceDevice
@@ -92,6 +93,12 @@ def test_draws_depend_on_seed_epoch_and_sample_only(noise):
     assert np.array_equal(augmented(everything, pictures, order=order), first[order])
     for other in ({"epoch": 2}, {"seed": 1}):
         assert (augmented(everything, pictures, **other) != first).any(axis=(1, 2, 3)).all()
+
+
+def test_generated_code_draws_the_same_pictures(noise):
+    everything, pictures = Augmentation(2, "both", 0.2, 0.2, 3), noise(100, 9, 7, 3)
+    compiled = augmented(everything, pictures, epoch=3, device=open_device("cpu"))
+    np.testing.assert_allclose(compiled, augmented(everything, pictures, epoch=3), atol=1e-6)
 
 
 def test_it_prints_readably():

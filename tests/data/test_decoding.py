@@ -67,3 +67,16 @@ def test_worker_processes_need_no_main_guard(save, tmp_path):
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
     assert int(done.stdout) == 2500 * read_pictures(paths, SHAPE).sum(dtype=int)
     assert not done.stderr
+
+
+def test_worker_processes_end_with_a_killed_parent(save):
+    code = (
+        "import sys; from convolt.data import stream_pictures\n"
+        "stream = stream_pictures([sys.argv[1]] * 5000, (64, 64, 3), workers=2)\n"
+        "print(next(stream)[1].shape, flush=True); input()"
+    )
+    command = [sys.executable, "-c", code, save("a.png")]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline().strip() == b"(64, 64, 3)"
+        process.kill()
+        process.communicate(timeout=60)  # The pipe closes when the last worker has ended.

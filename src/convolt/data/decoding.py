@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import math
 import os
+import signal
+import threading
+import time
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
@@ -113,20 +116,30 @@ def _decode_chunk(
 
 def _pool(pictures: Sequence[Picture] | Array, workers: int) -> Executor:
     import multiprocessing
-    import signal
 
     from joblib.externals import loky
 
     many_files = len(pictures) >= _FILES_WORTH_PROCESSES and isinstance(pictures[0], str)
     if workers == 1 or not many_files or multiprocessing.current_process().daemon:
         return ThreadPoolExecutor(workers)
-    # Unlike multiprocessing's, these workers do not import the user's script. They leave Ctrl-C
-    # to their parent, and the timeout ends them if it is killed.
+    # Unlike multiprocessing's, these workers do not import the user's script.
     pool: Executor = loky.ProcessPoolExecutor(
         min(workers, 2 * len(pictures) // _FILES_WORTH_PROCESSES),
-        timeout=10,
-        initializer=signal.signal,
-        initargs=(signal.SIGINT, signal.SIG_IGN),
+        initializer=_follow_parent,
+        initargs=(os.getpid(),),
         env={"OPENBLAS_NUM_THREADS": "1"},
     )
     return pool
+
+
+def _follow_parent(pid: int) -> None:
+    """Leave Ctrl-C to the parent, and end if it is killed: a worker would wait for it for ever."""
+    import psutil
+
+    def watch() -> None:
+        while (parent := psutil.Process().parent()) and parent.pid == pid:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

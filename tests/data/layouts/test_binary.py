@@ -99,39 +99,40 @@ def damaged(data, rng):
     return bytes(data)
 
 
+def read_or_refused(folder):
+    """The train part, or None if it is refused by name."""
+    try:
+        return open_dataset(folder).parts["train"]
+    except ValueError as error:
+        assert str(folder) in str(error)
+        return None
+
+
 def test_damaged_idx_is_refused_or_read_exactly(tmp_path, idx_bytes, noise):
-    rng, refused = np.random.default_rng(0), 0
+    rng, accepted = np.random.default_rng(0), 0
     originals = {"train-images-idx3-ubyte": noise(4, 5, 6), "train-labels-idx1-ubyte": LABELS}
     for _ in range(CASES):
         zipped, victim = rng.integers(2), rng.choice(list(originals))
         for name, array in originals.items():
             data = idx_bytes(array, zipped=zipped)
             (tmp_path / name).write_bytes(damaged(data, rng) if name == victim else data)
-        try:
-            listing = open_dataset(tmp_path).parts["train"]
-        except ValueError as error:
-            assert str(tmp_path) in str(error)
-            refused += 1
-            continue
-        read = listing.pictures if "images" in victim else listing.labels
-        data = (tmp_path / victim).read_bytes()
-        expected = originals[victim].tobytes() if zipped else data[4 + 4 * data[3] :]
-        assert (read.astype(int) % 256).ravel().tolist() == list(expected)
-    assert 0 < refused < CASES
+        if listing := read_or_refused(tmp_path):
+            accepted += 1
+            read = listing.pictures if "images" in victim else listing.labels
+            data = (tmp_path / victim).read_bytes()
+            expected = originals[victim].tobytes() if zipped else data[4 + 4 * data[3] :]
+            assert (read.astype(int) % 256).ravel().tolist() == list(expected)
+    assert 0 < accepted < CASES
 
 
 def test_damaged_cifar_is_refused_or_read_exactly(tmp_path, noise):
-    rng, refused = np.random.default_rng(0), 0
+    rng, accepted = np.random.default_rng(0), 0
     original = records(LABELS, noise(4, 32, 32, 3)).tobytes()
     (tmp_path / "batches.meta.txt").write_text("a\nb\nc\n")
     for _ in range(CASES):
         data = damaged(original, rng)
         (tmp_path / "data_batch_1.bin").write_bytes(data)
-        try:
-            listing = open_dataset(tmp_path).parts["train"]
-        except ValueError as error:
-            assert str(tmp_path) in str(error)
-            refused += 1
-            continue
-        assert records(listing.labels.astype(np.uint8), listing.pictures).tobytes() == data
-    assert 0 < refused < CASES
+        if listing := read_or_refused(tmp_path):
+            accepted += 1
+            assert records(listing.labels.astype(np.uint8), listing.pictures).tobytes() == data
+    assert 0 < accepted < CASES
