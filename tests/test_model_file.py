@@ -1,5 +1,9 @@
+import copy
 import errno
 import json
+import math
+import os
+import random
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +14,7 @@ from safetensors.numpy import load_file, save_file
 
 import convolt
 from convolt import Normalization, ResizeRule
+from convolt.archive import write_archive
 
 from toy import convnet, linear, same_weights, stripes
 
@@ -100,6 +105,35 @@ def test_a_changed_or_missing_byte_never_gives_another_model(tmp_path):
             path.write_bytes(damaged)
             with pytest.raises(ValueError, match="cannot load"):
                 convolt.load(path)
+
+
+def places(node):
+    """Every (container, key) in a JSON value."""
+    if isinstance(node, dict | list):
+        for key in node if isinstance(node, dict) else range(len(node)):
+            yield node, key
+            yield from places(node[key])
+
+
+def test_any_description_gives_a_sound_model_or_a_clear_error(tmp_path):
+    odd = [None, True, 0, -1, 2, 2**31, 10**30, 0.5, math.nan, math.inf, "", "relu", [], {}, [[1]]]
+    rng, weights, refused = random.Random(0), load_file(FIXTURE), 0
+    cases = int(os.environ.get("CONVOLT_FUZZ_CASES", 300))
+    for _ in range(cases):
+        saved = description()
+        del saved["checksum"]
+        for _ in range(rng.randint(1, 3)):
+            (node, key), (other, its_key) = rng.sample(list(places(saved)), 2)
+            node[key] = copy.deepcopy(rng.choice([*odd, *[other[its_key]] * 5]))
+        write_archive(tmp_path / "model", "model", saved, weights)
+        try:
+            model = convolt.load(tmp_path / "model")
+        except (ValueError, MemoryError):
+            refused += 1
+        else:
+            assert same_weights(model.weights, weights)
+            assert len(model.classes) == model.summary().rows[-1].output_shape[0] == 3
+    assert 0 < refused < cases
 
 
 def test_foreign_and_missing_files_are_named(tmp_path):

@@ -4,11 +4,15 @@ The public names are listed in `convolt.api`. They load on first use, so that th
 starts at once.
 """
 
+import os
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
+
+if "PMI_RANK" in os.environ:  # From here on, a rank that fails ends its MPI job.
+    import_module("convolt.training.parallel")
 
 if TYPE_CHECKING:
     from convolt.api import *  # noqa: F403

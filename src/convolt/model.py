@@ -230,8 +230,8 @@ class Model(Network):
         model.pixels = None if start else self.pixels
         model.notes = copy.deepcopy(self.notes)
         model.frozen = frozenset(name for name in self.frozen if name.partition(".")[0] in kept)
-        names = [*model.structure.weights, *model.structure.counters]
-        model.engine.write(self.engine.read(x for x in names if x.partition(".")[0] in kept))
+        names = [name for name in model.variable_names if name.partition(".")[0] in kept]
+        model.engine.write(self.engine.read(names))
         return model
 
 

@@ -1,8 +1,11 @@
+import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import convolt
@@ -14,23 +17,21 @@ import toy
 from toy import convnet, linear, same_weights, stripes
 
 X, Y = stripes()
+KILLS = int(os.environ.get("CONVOLT_KILLS", 2))
 
 
 def train(path=None, **changes):
     """A run with every kind of state: moments, statistics, random draws and best weights."""
     model = convnet()
-    model.fit(
-        X,
-        Y,
-        epochs=3,
-        batch_size=8,
-        optimizer=Adam(Cosine(0.02)),
-        augment=Augmentation(shift=1),
-        validation=(X, (Y + 1) % 3),
-        callbacks=[EarlyStopping(5)],
-        checkpoint=path,
-        **changes,
-    )
+    settings = {
+        "epochs": 3,
+        "batch_size": 8,
+        "optimizer": Adam(Cosine(0.02)),
+        "augment": Augmentation(shift=1),
+        "validation": (X, (Y + 1) % 3),
+        "callbacks": [EarlyStopping(5)],
+    }
+    model.fit(X, Y, checkpoint=path, **settings | changes)
     return model
 
 
@@ -73,15 +74,26 @@ def test_a_resumed_run_ends_with_the_same_bits(unbroken, tmp_path, step, number,
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGKILL")
-def test_a_killed_run_resumes_from_the_end_of_an_epoch(unbroken, tmp_path):
-    code = "import pytest, sys, test_checkpoint as t\n"
-    code += "t.signal_during_step(pytest.MonkeyPatch(), 9, t.signal.SIGKILL); t.train(sys.argv[1])"
+def train_to_be_killed(path):
+    """Saves so often that many kills land in the middle of a write."""
+    checkpoint._LONGEST_GAP = 0
+    train(path, resume=True, epochs=100 * KILLS, callbacks=[lambda *_: print(flush=True)])
+
+
+def test_a_run_killed_at_random_moments_ends_with_the_same_bits(tmp_path):
     folders = [str(Path(file).parent) for file in (__file__, toy.__file__)]
-    code = f"import sys; sys.path += {folders}\n{code}"
-    assert subprocess.run([sys.executable, "-c", code, tmp_path / "run"]).returncode == -9
+    code = f"import sys; sys.path += {folders}; import test_checkpoint\n"
+    code += "test_checkpoint.train_to_be_killed(sys.argv[1])"
+    for delay in np.random.default_rng(0).uniform(0, 0.005, KILLS):
+        command = [sys.executable, "-c", code, tmp_path / "run"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+            assert process.stdout.readline()
+            time.sleep(delay)
+            process.kill()
     assert (tmp_path / "run").exists()
-    assert same_weights(train(tmp_path / "run", resume=True).weights, unbroken.weights)
+    same = {"epochs": 100 * KILLS, "callbacks": []}
+    resumed = train(tmp_path / "run", resume=True, **same)
+    assert same_weights(resumed.weights, train(**same).weights)
 
 
 def test_a_long_epoch_is_saved_on_the_way(tmp_path, monkeypatch):

@@ -38,13 +38,14 @@ def test_other_numbers_become_float32(x):
     assert_array_equal(linear().inputs(x), FLOATS, strict=True)
 
 
-def test_memory_maps_are_read_in_place_or_converted_on_disk(tmp_path):
+def test_memory_maps_are_read_in_place_or_converted_on_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr("convolt.data.memory._LARGEST_IN_MEMORY", 0)
     np.save(tmp_path / "pixels.npy", X)
     np.save(tmp_path / "doubles.npy", X / 255)
     pixels, doubles = (np.load(tmp_path / f"{x}.npy", mmap_mode="r") for x in ("pixels", "doubles"))
     assert np.shares_memory(linear().inputs(pixels), pixels)
     converted = linear().inputs(doubles)
-    assert isinstance(converted.base, np.memmap)
+    assert isinstance(converted, np.memmap)
     assert_array_equal(converted, FLOATS)
 
 

@@ -66,6 +66,15 @@ def test_ranks_with_different_data_are_refused(tmp_path):
     assert "differ in training samples" in job.stderr
 
 
+@needs_mpi
+def test_a_rank_that_fails_before_it_joins_ends_the_job():
+    code = "import os, convolt; 1 / int(os.environ['PMI_RANK']); convolt.training.parallel.world()"
+    command = [MPIEXEC, "-n", "2", sys.executable, "-c", code]
+    job = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert job.returncode
+    assert "ZeroDivisionError" in job.stderr
+
+
 def test_a_launcher_without_the_extra_is_an_error(monkeypatch):
     monkeypatch.setenv("PMI_SIZE", "4")
     monkeypatch.setitem(sys.modules, "mpi4py", None)

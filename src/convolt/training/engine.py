@@ -18,6 +18,7 @@ from convolt.backends.device import Array, Arrays
 from convolt.graph import Program
 
 _SECONDS_PER_CALL = 0.05
+_SECONDS_PER_GPU_CALL = 0.25  # Each call ends by waiting for the GPU, which costs milliseconds.
 _MOST_STEPS_PER_CALL = 2**14
 
 
@@ -27,11 +28,12 @@ class Compiled:
 
     executable: Executable
     settings: object
+    seconds: float
     steps: int = 1
 
     def pace(self, steps: int, seconds: float) -> None:
         """Long calls keep Python out of the way; short ones keep progress and Ctrl-C alive."""
-        fitting = int(steps * _SECONDS_PER_CALL / max(seconds, 1e-6))
+        fitting = int(steps * self.seconds / max(seconds, 1e-6))
         self.steps = min(max(fitting, 1), _MOST_STEPS_PER_CALL)
 
 
@@ -41,13 +43,11 @@ class Engine:
     def __init__(self, device: str, threads: int | None, precision: str) -> None:
         self.options = (device, threads, precision)
         self.device = open_device(device, threads, precision)
+        self.on_gpu = device == "gpu"
         self.lock = threading.RLock()
         self._variables: dict[str, Callable[[], Array] | None] = {}
         self._compiled: dict[Hashable, Compiled] = {}
         _engines.add(self)
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._variables
 
     def declare(self, name: str, initial: Callable[[], Array]) -> None:
         self._variables[name] = initial
@@ -83,7 +83,8 @@ class Engine:
             if job not in self._compiled or self._compiled[job].settings != (settings, batch):
                 self._compiled.pop(job, None)
                 executable = self.device.compile(build(), batch)
-                self._compiled[job] = Compiled(executable, (settings, batch))
+                seconds = _SECONDS_PER_GPU_CALL if self.on_gpu else _SECONDS_PER_CALL
+                self._compiled[job] = Compiled(executable, (settings, batch), seconds)
             variables = self._compiled[job].executable.program.variables
             for name in variables.keys() - self._variables.keys():
                 self.declare(name, partial(np.zeros, variables[name].shape, variables[name].dtype))

@@ -100,7 +100,7 @@ def activations(network: Network, samples: Array) -> dict[str, Array]:
 def _batch_for(network: Network, count: int) -> int:
     if count <= 1:
         return 1
-    most_rows, most_floats = _GPU_LIMITS if network.engine.options[0] == "gpu" else _CPU_LIMITS
+    most_rows, most_floats = _GPU_LIMITS if network.engine.on_gpu else _CPU_LIMITS
     traced = network.structure
     widest = max([traced.input.size, *(layer.output.size for layer in traced.layers.values())])
     large = min(most_rows, 1 << max((most_floats // widest).bit_length() - 1, 0))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
@@ -15,6 +14,7 @@ from PIL import Image
 from convolt import graph
 from convolt.backends.device import Array
 from convolt.data import ResizeRule, picture_files, read_pictures
+from convolt.data.memory import allocate
 from convolt.errors import invalid, number, positive
 from convolt.graph import DType, Shape, Value
 
@@ -65,11 +65,10 @@ def as_samples(x: Any, shape: Shape) -> Array:
     dtype = array.dtype.type if pixels else np.float32
     if array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned:
         return array
-    if isinstance(x, np.memmap) and array.size:  # Its copy may not fit in memory either.
-        with tempfile.TemporaryFile() as file:
-            copy = np.asarray(np.memmap(file, dtype, "w+", shape=array.shape))
-    else:
-        copy = np.empty(array.shape, dtype)
+    # A mapped file may be larger than memory, and so may its copy.
+    copy = (
+        allocate(array.shape, dtype) if isinstance(x, np.memmap) else np.empty(array.shape, dtype)
+    )
     with np.errstate(over="ignore"):
         copy[...] = array
     return copy

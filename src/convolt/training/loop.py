@@ -10,6 +10,7 @@ import numpy as np
 
 from convolt import nn
 from convolt.backends.device import Array
+from convolt.data.memory import prefetch
 from convolt.errors import choice
 from convolt.training import inference
 from convolt.training.checkpoint import Checkpoint, Saver
@@ -24,6 +25,8 @@ from convolt.training.shared_step import SharedStepper
 from convolt.training.step import Stepper, random_arguments, rule_of
 
 _BEST = "best/"
+# A stretch with more rows is not waiting for a disk, and asking for each row would slow it down.
+_MOST_PREFETCHED_ROWS = 1024
 # By how much a loss may outgrow the first before it counts as diverging. Squared errors get more.
 _GROWTH, _REGRESSION_GROWTH = 1e5, 1e12
 
@@ -72,15 +75,13 @@ class Run:
     def train(self, checkpoint: Checkpoint | None, resume: bool, shown: bool) -> History:
         network, plan = self.network, self.plan
         self._begin(checkpoint, resume)
-        start = self.position
+        start, shown = self.position, shown and self.world.first
         tables = [*self.data.tables.values(), *(self.data.validation or ())[:1]]
         try:
             with (
                 exiting_on_sigterm() if checkpoint else nullcontext(),
                 network.engine.device.holding(*tables),
-                showing(
-                    shown and self.world.first, plan.epochs, self.total_steps, self._done
-                ) as bar,
+                showing(shown, plan.epochs, self.total_steps, self._done) as bar,
             ):
                 while not self.position.finished:
                     self._train_epoch(bar)
@@ -135,7 +136,7 @@ class Run:
                     f"{self.world.rank} and {rank} differ in {', '.join(differences)}"
                 )
         device, threads, precision = self.network.engine.options
-        if threads is None:
+        if threads is None and self.world.neighbours > 1:
             from joblib import cpu_count
 
             threads = max(1, cpu_count() // self.world.neighbours)
@@ -176,6 +177,8 @@ class Run:
         while self.position.step < self.steps_per_epoch:
             start = self.position.step * self.batch
             rows = order[start : start + stepper.compiled.steps * self.batch]
+            if len(rows) <= _MOST_PREFETCHED_ROWS:
+                prefetch(self.data.train.x, order[start + len(rows) :][: len(rows)])
             sizes = np.minimum(len(rows) - np.arange(0, len(rows), self.batch), self.batch)
             arguments = self.plan.optimizer.arguments(
                 self._done + np.arange(len(sizes)),
@@ -229,9 +232,7 @@ class Run:
         network.history = history
         bar.end_epoch(history)
         if stopper and not stopper.epochs_since_best(history):
-            self.best = network.engine.read(
-                [*network.structure.weights, *network.structure.counters]
-            )
+            self.best = network.engine.read(network.variable_names)
         verdicts = [callback(network, history) for callback in self.plan.callbacks]
         stop = any(isinstance(verdict, bool | np.bool_) and verdict for verdict in verdicts)
         finished = any(self.world.gather(stop)) or len(history) == self.plan.epochs
@@ -257,6 +258,5 @@ class Run:
         network.engine.write(self.best)
         network.history = History(at.history)
         network.epochs_trained = at.earlier_epochs + len(at.history) + (at.step > 0)
-        network.optimizer_steps = (
-            0 if self.best or not at.finished else at.earlier_steps + self._done
-        )
+        state_fits_weights = at.finished and not self.best
+        network.optimizer_steps = at.earlier_steps + self._done if state_fits_weights else 0

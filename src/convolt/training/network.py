@@ -10,6 +10,7 @@ from types import MappingProxyType
 from typing import Any
 
 import numpy as np
+import psutil
 from numpy.typing import ArrayLike
 
 from convolt import graph, nn
@@ -71,6 +72,7 @@ class Network:
         """How many steps the optimizer's state has seen. At 0, `fit` starts it afresh."""
 
         self.output_shape = self.structure.output.shape[1:]
+        _require_memory(4 * sum(weight.value.size for weight in self.structure.weights.values()))
         if classes is not None:
             self.classes = classes
         threads = None if threads is None else whole("Model: threads", threads)
@@ -92,6 +94,11 @@ class Network:
     @property
     def layer_names(self) -> list[str]:
         return [name for name, traced in self.structure.layers.items() if not traced.depth]
+
+    @property
+    def variable_names(self) -> list[str]:
+        """The weights, and the counters of batch norms' updates."""
+        return [*self.structure.weights, *self.structure.counters]
 
     def forward(self, x: Value, key: Value | None = None) -> nn.Trace:
         """The graph on pixels or floats. Random keys, one a sample, turn training mode on."""
@@ -236,6 +243,14 @@ class Network:
 
 
 _DEFAULT_RULE = ResizeRule()
+
+
+def _require_memory(size: int) -> None:
+    if size > (memory := psutil.virtual_memory().total):
+        raise MemoryError(
+            f"the model's weights need {size / 2**30:,.1f} GiB, and this machine has "
+            f"{memory / 2**30:,.1f} GiB: use fewer units, or pool before Dense"
+        )
 
 
 def _checked_shape(shape: Any) -> Shape:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import signal
 import sys
 from functools import cache
 from typing import TYPE_CHECKING, TypeVar
@@ -118,6 +119,14 @@ def world() -> World:
             "use the launcher of the MPI library that mpi4py loads"
         )
     return joined
+
+
+@atexit.register
+def _fail_loudly() -> None:
+    """MPICH's launcher overlooks a rank that exits before joining, but not one that is killed."""
+    if "PMI_RANK" in os.environ and hasattr(sys, "last_value") and not world.cache_info().currsize:
+        sys.stdout.flush()
+        signal.raise_signal(signal.SIGTERM)
 
 
 def writes_files() -> bool:

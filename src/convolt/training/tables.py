@@ -11,34 +11,37 @@ from typing import Self
 class Table(str):
     """A table as text, which a notebook shows as HTML."""
 
-    _markup: str
+    cells: Sequence[Sequence[str]]
+    """The first row holds the headings."""
+    caption: str
+    text_columns: int
+    """The columns after these hold numbers."""
 
     @classmethod
-    def of(cls, rows: Sequence[Sequence[str]], caption: str = "", text_columns: int = 1) -> Self:
-        """The first row holds the headings. After the `text_columns` come numbers."""
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        sides = ["left" if index < text_columns else "right" for index in range(len(widths))]
-        lines, markup = [], []
-        for number, row in enumerate(rows):
-            cells = list(zip(row, widths, sides, strict=True))
-            padded = (text.ljust(n) if side == "left" else text.rjust(n) for text, n, side in cells)
-            lines.append("  ".join(padded).rstrip())
-            tag = "td" if number else "th"
-            markup += ["<tr>"]
-            markup += [
-                f'<{tag} style="text-align: {side}">{html.escape(text)}</{tag}>'
-                for text, _, side in cells
-            ]
-            markup += ["</tr>"]
+    def of(cls, cells: Sequence[Sequence[str]], caption: str = "", text_columns: int = 1) -> Self:
+        formats = [
+            f"{'<' if index < text_columns else '>'}{max(map(len, column))}"
+            for index, column in enumerate(zip(*cells, strict=True))
+        ]
+        lines = ["  ".join(map(format, row, formats)) for row in cells]
         table = cls("\n".join([*lines, caption]).rstrip())
-        table._markup = f"<table>{''.join(markup)}</table><p>{html.escape(caption)}</p>"
+        table.cells, table.caption, table.text_columns = cells, caption, text_columns
         return table
 
     def __repr__(self) -> str:
         return str(self)
 
     def _repr_html_(self) -> str:
-        return self._markup
+        def cell(tag: str, column: int, text: str) -> str:
+            side = "left" if column < self.text_columns else "right"
+            return f'<{tag} style="text-align: {side}">{html.escape(text)}</{tag}>'
+
+        rows = (
+            "".join(cell("td" if number else "th", *placed) for placed in enumerate(row))
+            for number, row in enumerate(self.cells)
+        )
+        body = "".join(f"<tr>{row}</tr>" for row in rows)
+        return f"<table>{body}</table><p>{html.escape(self.caption)}</p>"
 
 
 class Tabular(ABC):
