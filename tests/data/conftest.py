@@ -6,12 +6,15 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from convolt.storage import cache_folder
+
 
 @pytest.fixture(autouse=True)
 def cache(tmp_path_factory, monkeypatch):
     """An empty cache for each test."""
-    folder = tmp_path_factory.mktemp("cache")
-    monkeypatch.setenv("CONVOLT_CACHE", str(folder))
+    monkeypatch.setenv("CONVOLT_CACHE", str(tmp_path_factory.mktemp("cache")))
+    folder = cache_folder("pictures").parent
+    folder.mkdir(exist_ok=True)
     return folder
 
 

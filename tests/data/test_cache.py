@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -114,13 +115,13 @@ def test_the_entry_used_longest_ago_makes_room(fill, cache, monkeypatch):
     (first,) = entries(cache)
     load(root, (32, 33, 3))
     (second,) = entries(cache) - {first}
-    abandoned = first.with_name(".0123.partial")
-    abandoned.touch()
-    for age, path in enumerate((abandoned, first, second)):
+    abandoned, foreign = first.with_name(".0123.partial"), first.with_name("holiday.jpg")
+    for age, path in enumerate((foreign, abandoned, first, second)):
+        path.touch()
         os.utime(path, (age, age))
     load(root, (32, 32, 3))
     load(root, (32, 34, 3))
-    assert (first.exists(), second.exists(), abandoned.exists()) == (True, False, False)
+    assert list(filter(Path.exists, (foreign, abandoned, first, second))) == [foreign, first]
 
 
 def test_processes_share_one_entry(fill, cache):

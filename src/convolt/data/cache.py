@@ -163,7 +163,8 @@ def _evict(folder: Path, room: int) -> None:
             room -= stats[path].st_size
             unwanted = room < 0
         else:
-            unwanted = time.time() - stats[path].st_mtime > _ABANDONED_SECONDS
+            is_old = time.time() - stats[path].st_mtime > _ABANDONED_SECONDS
+            unwanted = is_old and path.suffix in (".partial", ".lock")
         if unwanted:
             with suppress(OSError):
                 path.unlink()
