@@ -88,7 +88,7 @@ def test_a_later_run_goes_on_counting_steps():
     [
         (nn.Constant(3, warmup=0.34), [1, 2, 3, 3, 3, 3]),
         (nn.StepDecay(8, every=1, factor=0.5), [8, 8, 4, 4, 2, 2]),
-        (nn.Linear(12, warmup=0.34), [4, 8, 12, 9, 6, 3]),
+        (nn.LinearDecay(12, warmup=0.34), [4, 8, 12, 9, 6, 3]),
         (nn.Cosine(4), [4, 2 + 3**0.5, 3, 2, 1, 2 - 3**0.5]),
         (nn.OneCycle(100, warmup=0.34), [28, 76, 100, 50 + 1250**0.5, 50, 50 - 1250**0.5]),
     ],

@@ -29,7 +29,7 @@ from convolt.nn.losses import (
 from convolt.nn.optimizer import STATE_PREFIX, Optimizer, Step
 from convolt.nn.optimizers import SGD, AdaDelta, AdaGrad, Adam, AdamW, Muon, RMSProp, as_optimizer
 from convolt.nn.registry import describe, restore
-from convolt.nn.schedules import Constant, Cosine, Linear, OneCycle, Schedule, StepDecay
+from convolt.nn.schedules import Constant, Cosine, LinearDecay, OneCycle, Schedule, StepDecay
 from convolt.nn.tracing import (
     SETTLED,
     Layer,
@@ -70,7 +70,7 @@ __all__ = [
     "GlobalMaxPool",
     "Hinge",
     "Layer",
-    "Linear",
+    "LinearDecay",
     "Loss",
     "MaxPool",
     "MeanSquaredError",

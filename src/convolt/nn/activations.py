@@ -49,7 +49,9 @@ def checked_activation(what: str, value: object) -> ActivationLike:
 
 
 def activate(activation: ActivationLike, x: Value) -> Value:
-    return (activation if callable(activation) else ACTIVATIONS[activation or "identity"])(x)
+    if callable(activation):
+        return activation(x)
+    return ACTIVATIONS[choice("activation", activation or "identity", ACTIVATIONS)](x)
 
 
 def is_rectifier(activation: ActivationLike) -> bool:

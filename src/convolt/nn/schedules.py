@@ -66,7 +66,7 @@ class StepDecay(Schedule):
 
 
 @dataclass(frozen=True)
-class Linear(Schedule):
+class LinearDecay(Schedule):
     """Falls in a straight line to zero."""
 
     def decay(self, progress: Floats, epoch: NDArray[Any]) -> Floats:
