@@ -1,0 +1,63 @@
+"""The `convolt` command. Each module here is one subcommand: it parses, calls the library, prints.
+
+The modules import the library inside their functions, so that `--help` answers at once.
+"""
+
+from __future__ import annotations
+
+import io
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import convolt
+from convolt.cli import cache, evaluate, explain, export, predict, profile, summary
+from convolt.cli.terminal import complain
+
+USER_ERRORS = (ValueError, TypeError, OSError, MemoryError, ImportError)
+"""What the library raises for bad input. Their messages are whole; a traceback would hide them."""
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    evaluate.evaluate,
+    predict.predict,
+    explain.explain,
+    export.export,
+    summary.summary,
+    profile.profile,
+    cache.cache,
+):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"convolt {convolt.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Train and run convolutional networks on machine code made for your processor."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit. Typer ends quietly on Ctrl-C (130) and on a closed pipe (1)."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        app(arguments, prog_name="convolt")
+    except USER_ERRORS as error:
+        complain(error)
+        sys.exit(1)

@@ -1,0 +1,53 @@
+"""`convolt evaluate`"""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from convolt.cli import options
+from convolt.cli.terminal import progress, say, show, show_table
+
+
+def evaluate(
+    name: options.ModelName,
+    data: options.Data,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Also write a report, as one page.")
+    ] = None,
+    as_json: options.AsJson = False,
+    threads: options.Threads = None,
+    device: options.Device = "cpu",
+) -> None:
+    """Score a model on the test part of DATA, or on all of it if it has no parts."""
+    from convolt.data import load_evaluation
+    from convolt.report.predictions import classes_of
+
+    if report:
+        options.require_output(report, name, data)
+    model = options.open_model(name, device, threads)
+    classes = classes_of(model)
+    with progress("Reading pictures") as advance:
+        part, findings = load_evaluation(
+            data, model.input_shape, model.resize, classes, workers=threads, progress=advance
+        )
+    for finding in findings:
+        say(finding, "yellow")
+    say(f"Scoring {len(part):,} pictures ({part.name}).")
+    evaluation = model.evaluate(part.pictures, classes[part.labels])
+    if as_json:
+        show(json.dumps(evaluation.as_dict()))
+    else:
+        show_table(evaluation.table())
+    if report:
+        from convolt.report.page import write_report
+
+        # A report gets passed on, so it does not say where on this computer the data is.
+        files = [file.removeprefix(f"{Path(data).parent}{os.sep}") for file in part.names]
+        title = f"{Path(name).name} on {Path(data).resolve().name}"
+        write_report(report, model, part.pictures, evaluation, files=files, title=title)
+        say(f"Wrote {report}")

@@ -1,0 +1,21 @@
+"""`convolt export`"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from convolt.cli import options
+from convolt.cli.terminal import say
+
+
+def export(
+    name: options.ModelName,
+    output: Annotated[Path, typer.Argument(metavar="FILE.onnx", help="The file to write.")],
+) -> None:
+    """Write a model as ONNX, to run without Convolt."""
+    options.require_output(output, name)
+    options.open_model(name).export(output)
+    say(f"Wrote {output}")

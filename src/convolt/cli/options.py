@@ -1,0 +1,82 @@
+"""The arguments and options that several commands share, and what they stand for."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from convolt.model import Model
+
+ModelName = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A model file, or a pretrained name: resnet18.")
+]
+NetworkName = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A model file, or an architecture's name: resnet9.")
+]
+Data = Annotated[
+    str,
+    typer.Argument(
+        metavar="DATA",
+        help="Class folders, a CSV, IDX, .npz or CIFAR files, or mnist, fashion-mnist or cifar10.",
+    ),
+]
+Size = Annotated[
+    str | None, typer.Option(metavar="N|HxW", help="The input's height and width, in pixels.")
+]
+Threads = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="How many cores to use. By default, all.")
+]
+Device = Annotated[str, typer.Option(metavar="NAME", help="Where to compute: cpu, gpu or xla.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def parse_size(size: str) -> tuple[int, int]:
+    match = re.fullmatch(r"\s*([1-9]\d*)\s*(?:[xX×]\s*([1-9]\d*)\s*)?", size)
+    if not match:
+        raise ValueError(f"--size must be N or HxW, such as 64 or 48x96, not {size!r}")
+    return int(match[1]), int(match[2] or match[1])
+
+
+def open_model(name: str, device: str = "cpu", threads: int | None = None) -> Model:
+    """The model in a file or, where there is no such file, the pretrained one of that name."""
+    from convolt.errors import suggestion
+    from convolt.model import load
+    from convolt.zoo import PRETRAINED, pretrained
+
+    if name.lower() in PRETRAINED and not Path(name).is_file():
+        return pretrained(name, device=device, threads=threads)
+    if not Path(name).exists():
+        raise FileNotFoundError(
+            f"there is no model file {name}, and the pretrained models are "
+            f"{', '.join(PRETRAINED)}{suggestion(name, PRETRAINED)}"
+        )
+    return load(name, device=device, threads=threads)
+
+
+def open_network(name: str, size: str | None, threads: int | None = None) -> Model:
+    """The model in a file or, where weights do not matter, an untrained one of an architecture."""
+    from convolt.errors import choice
+    from convolt.zoo import ARCHITECTURES, build
+
+    if Path(name).is_file():
+        if size:
+            raise ValueError(f"--size is for architectures: {name} has an input size of its own")
+        return open_model(name, threads=threads)
+    name = choice("MODEL is no file, so it", name, ARCHITECTURES)
+    height, width, channels = ARCHITECTURES[name].input_shape
+    return build(
+        name, (*(parse_size(size) if size else (height, width)), channels), threads=threads
+    )
+
+
+def require_output(output: Path, *inputs: str | Path) -> None:
+    """Refuse, before any work, a path that cannot be written or that would replace an input."""
+    from convolt.archive import require_writable
+
+    if output.exists() and any(Path(path).exists() and output.samefile(path) for path in inputs):
+        raise ValueError(f"{output} is an input of this command: choose another path to write to")
+    require_writable(output)

@@ -1,0 +1,102 @@
+"""`convolt predict`"""
+
+from __future__ import annotations
+
+import csv
+import json
+import sys
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.cells import cell_len
+
+from convolt.cli import options
+from convolt.cli.terminal import complain, progress
+from convolt.report.text import printable, spreadsheet_cell
+
+if TYPE_CHECKING:
+    from convolt.report.predictions import Prediction
+
+_WIDEST_LABEL = 28
+
+
+def predict(
+    name: options.ModelName,
+    paths: Annotated[
+        list[str], typer.Argument(metavar="PATH...", help="Pictures, or folders to search.")
+    ],
+    top: Annotated[
+        int, typer.Option("--top", "-k", min=1, metavar="K", help="How many classes to give.")
+    ] = 1,
+    min_confidence: Annotated[
+        float,
+        typer.Option(min=0, max=1, metavar="P", help='Answer "unsure" below this probability.'),
+    ] = 0,
+    as_json: options.AsJson = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, for a spreadsheet.")] = False,
+    threads: options.Threads = None,
+    device: options.Device = "cpu",
+) -> None:
+    """Give the likeliest classes of each picture."""
+    from convolt.data import picture_files
+    from convolt.report.predictions import classes_of, classify
+
+    if as_json and as_csv:
+        raise typer.BadParameter("choose --json or --csv, not both")
+    model = options.open_model(name, device, threads)
+    classes, files = classes_of(model), picture_files(paths)
+    failures = 0
+
+    def predictions() -> Iterator[Prediction]:
+        nonlocal failures
+        found = classify(model, files, top=top, min_confidence=min_confidence, workers=threads)
+        for done, result in enumerate(found, 1):
+            advance(done, len(files))
+            if isinstance(result, OSError):
+                failures += 1
+                complain(result)
+            else:
+                yield result
+
+    with progress("Predicting", beside_results=True) as advance:
+        if as_json:
+            _print_json(predictions())
+        elif as_csv:
+            _print_csv(predictions(), min(top, len(classes)))
+        else:
+            _print_table(predictions(), classes)
+        sys.stdout.flush()
+    if failures:
+        raise OSError(f"{failures:,} of {len(files):,} files could not be read")
+
+
+def _print_json(predictions: Iterable[Prediction]) -> None:
+    print("[", end="")
+    for index, prediction in enumerate(predictions):
+        print(",\n" if index else "\n", json.dumps(prediction.as_dict()), end="")
+    print("\n]")
+
+
+def _print_csv(predictions: Iterable[Prediction], top: int) -> None:
+    # Quoted text stays one cell even where a spreadsheet splits at semicolons.
+    writer = csv.writer(sys.stdout, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    ranks = ["", *(f"_{rank}" for rank in range(2, top + 1))]
+    writer.writerow(["path", *(word + rank for rank in ranks for word in ("label", "probability"))])
+    for prediction in predictions:
+        cells = [cell for label, share in prediction.answers for cell in (label, round(share, 6))]
+        writer.writerow(map(spreadsheet_cell, [prediction.path, *cells]))
+
+
+def _print_table(predictions: Iterable[Prediction], classes: Iterable[object]) -> None:
+    """Rows are printed as they come, so paths go last: their widths are not known."""
+    widths = (cell_len(printable(label)) for label in ["unsure", *classes])
+    width = min(max(widths), _WIDEST_LABEL)
+
+    def print_row(probability: str, label: str, path: str) -> None:
+        print(f"{probability:>11}  {label}{' ' * (width - cell_len(label))}  {path}".rstrip())
+
+    print_row("probability", "label", "path")
+    for prediction in predictions:
+        for rank, (label, share) in enumerate(prediction.answers):
+            print_row(f"{share:.1%}", printable(label), "" if rank else printable(prediction.path))

@@ -1,0 +1,32 @@
+"""What to show of a confusion matrix, which may have a thousand classes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from convolt.backends.device import Array
+
+MOST_NAMED = 20
+
+
+def row_shares(confusion: Array) -> Array:
+    """Each count as a share of its true class, so that a rare class shows as well as any."""
+    shares: Array = confusion / confusion.sum(1, keepdims=True).clip(1)
+    return shares
+
+
+def commonest_mistakes(confusion: Array) -> list[tuple[int, int]]:
+    """The pairs (true class, predicted class) that are confused at all, commonest first."""
+    pairs = np.argwhere(confusion)
+    pairs = pairs[pairs[:, 0] != pairs[:, 1]]
+    order = np.argsort(-confusion[pairs[:, 0], pairs[:, 1]], kind="stable")
+    return [(true, predicted) for true, predicted in pairs[order].tolist()]
+
+
+def named_classes(confusion: Array) -> list[int]:
+    """As many classes as a matrix has room to name: all of them, or else the most confused."""
+    confused = [index for pair in commonest_mistakes(confusion) for index in pair]
+    return sorted(list(dict.fromkeys([*confused, *range(len(confusion))]))[:MOST_NAMED])

@@ -1,0 +1,110 @@
+"""Grad-CAM: where in a picture a model found the evidence for a class."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from convolt import graph
+from convolt.errors import choice
+from convolt.graph import Value
+from convolt.graph.pooling import Pool
+from convolt.graph.products import Conv
+from convolt.training.inputs import rows_of
+
+if TYPE_CHECKING:
+    from convolt.backends.device import Array
+    from convolt.model import Model
+
+_FINE_ENOUGH = 4
+"""A grid with fewer cells than this along a side says too little about where."""
+
+
+def spatial_layers(model: Model) -> list[str]:
+    """The model's layers whose output still has rows and columns."""
+    return [name for name in model.layer_names if _area(model.structure.layers[name].output) > 1]
+
+
+def grad_cam(model: Model, pictures: Array, targets: Array, layer: str | None = None) -> Array:
+    """For each of a batch of inputs, a map from 0 to 1 of the evidence for its target output.
+
+    The maps have the input's height and width. A cell's evidence is its features times the
+    gradient of the target's score. Under global average pooling that gradient is the same in
+    every cell, and this is Grad-CAM as first published. Under other heads it is not, and
+    averaging it would smear the heat, so each cell keeps its own.
+    """
+    trace = model.trace(rows_of("x", pictures))
+    spatial = {name: value for name, value in trace.activations.items() if _area(value) > 1}
+    features = spatial[choice("the layer", layer or _last_fine_layer(model), spatial)]
+
+    outputs = trace.output.size
+    scores = graph.reshape(trace.output, (graph.BATCH, outputs)) * graph.rows("weights", [outputs])
+    (gradient,) = graph.gradients(scores, [features])
+    program = graph.Program({"evidence": graph.reduce_sum(features * gradient, 3)})
+
+    # What raises every class alike is evidence for none, so a score counts against the mean.
+    weights = (np.arange(outputs) == targets[:, None]) - (outputs > 1) / outputs
+    tables = {"x": pictures, "weights": weights.astype(np.float32)}
+    cells = np.pad(model.run(program, tables)["evidence"].clip(0), ((0, 0), (1, 1), (1, 1)))
+    heat = _resampled(cells, *(_places(features, axis, model.input_shape[axis]) for axis in (0, 1)))
+    peaks = heat.max((1, 2), keepdims=True)
+    scaled: Array = heat / np.where(peaks > 0, peaks, 1)
+    return scaled
+
+
+def onto_picture(heat: Array, model: Model, original: graph.Shape, shown: graph.Shape) -> Array:
+    """Undo the model's resize rule: a map over the input, moved onto the picture it came from.
+
+    The picture has the shape `original`, and is shown at the shape `shown`. What the rule cut
+    off gets no heat.
+    """
+    taken, filled = model.resize.boxes(original, model.input_shape)
+    places, inside = [], []
+    for axis, ends in enumerate((slice(1, 4, 2), slice(0, 4, 2))):
+        middles = (np.arange(shown[axis]) + 0.5) * original[axis] / shown[axis]
+        places.append(np.interp(middles, taken[ends], filled[ends]) - 0.5)
+        inside.append((taken[ends][0] <= middles) & (middles <= taken[ends][1]))
+    moved: Array = _resampled(heat, *places) * np.outer(*inside)
+    return moved
+
+
+def _last_fine_layer(model: Model) -> str:
+    names = spatial_layers(model)
+    if not names:
+        raise ValueError("a heat map needs a layer whose output has rows and columns, such as Conv")
+    sides = {name: min(model.structure.layers[name].output.shape[1:3]) for name in names}
+    return max(reversed(names), key=lambda name: min(sides[name], _FINE_ENOUGH))
+
+
+def _area(value: Value) -> int:
+    return value.shape[1] * value.shape[2] if value.batched and value.ndim == 4 else 0
+
+
+def _places(features: Value, axis: int, pixels: int) -> Array:
+    """For each of the input's pixels along an axis, its place among the features' cells.
+
+    The count includes an empty cell at each end, toward which the heat fades. Strided and unpadded
+    windows shift the cells' centres, so these are followed back through the graph.
+    """
+    cells = np.arange(features.shape[axis + 1] + 2)
+    node, centres = features, cells - 0.5
+    while sources := [source for source in node.inputs if _area(source)]:
+        source = max(sources, key=_area)
+        if isinstance(node.op, Conv | Pool):
+            window = node.op.window
+            starts = (centres - 0.5) * window.stride[axis] - window.padding[axis][0]
+            centres = starts + window.span(axis) / 2
+        else:
+            centres = centres * source.shape[axis + 1] / node.shape[axis + 1]
+        node = source
+    return np.interp(np.arange(pixels) + 0.5, centres * pixels / node.shape[axis + 1], cells)
+
+
+def _resampled(maps: Array, rows: Array, columns: Array) -> Array:
+    """Maps read at fractional rows and columns, by linear interpolation."""
+    for axis, places in ((-2, rows), (-1, columns)):
+        indices = np.arange(maps.shape[axis])
+        maps = np.apply_along_axis(partial(np.interp, places, indices), axis, maps)
+    return maps
