@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
 
+CODE_CACHE_BYTES = 256 * 2**20
+
 
 def cache_folder(kind: str) -> Path:
     """The folder of one kind of cached thing. It may not exist yet, or be writable."""
-    return Path(os.environ.get("CONVOLT_CACHE") or platformdirs.user_cache_dir("convolt")) / kind
+    chosen = os.environ.get("CONVOLT_CACHE")
+    # Caches get cleared, so even in a chosen folder they keep to one of their own.
+    return Path(Path(chosen, "convolt") if chosen else platformdirs.user_cache_dir("convolt"), kind)
 
 
 @contextmanager
@@ -32,3 +37,53 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def cached_code(key: str, build: Callable[[], bytes]) -> bytes:
+    """What `build` gave for this key before, if that is whole and only this user could write it.
+
+    A cache that cannot be used is passed over: it only saves time.
+    """
+    entry = None
+    with suppress(OSError):
+        entry = _private_folder() / hashlib.sha256(key.encode()).hexdigest()
+        stored = entry.read_bytes()
+        if stored[:32] == _checksum(key, stored[32:]):
+            with suppress(OSError):
+                entry.touch()
+            return stored[32:]
+    code = build()
+    if entry:
+        with suppress(OSError):
+            with replacing(entry, durable=False) as temporary:
+                temporary.write_bytes(_checksum(key, code) + code)
+            trim(entry.parent, CODE_CACHE_BYTES)
+    return code
+
+
+def trim(folder: Path, limit: int) -> None:
+    """Delete the files that were used longest ago, until the others fit in `limit` bytes."""
+    found = []
+    for entry in os.scandir(folder):
+        with suppress(OSError):  # Another process may be trimming too.
+            found.append((entry.stat().st_mtime, entry.stat().st_size, entry.path))
+    for _, size, path in sorted(found, reverse=True):
+        limit -= size
+        if limit < 0:
+            with suppress(OSError):
+                Path(path).unlink()
+
+
+def _checksum(key: str, code: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + code).digest()
+
+
+def _private_folder() -> Path:
+    """Whoever can write machine code here can run it as this user, so each user has their own."""
+    user = os.getuid() if os.name == "posix" else None
+    folder = cache_folder("code") / f"user-{user}"
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    status = folder.lstat()
+    if user is not None and (status.st_uid != user or status.st_mode & 0o077):
+        raise PermissionError(f"{folder} is not private")
+    return folder

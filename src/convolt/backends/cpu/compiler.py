@@ -1,0 +1,106 @@
+"""From a program to a plan: the passes in order, then code generation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from convolt.backends.cpu import native
+from convolt.backends.cpu.emitter import module_text
+from convolt.backends.cpu.kernels.base import Kernel, KernelEmitter, total
+from convolt.backends.cpu.passes.calls import Buffer, Launch
+from convolt.backends.cpu.passes.fuse import fuse
+from convolt.backends.cpu.passes.in_place import update_in_place
+from convolt.backends.cpu.passes.launches import launches
+from convolt.backends.cpu.passes.lower import lower
+from convolt.backends.cpu.passes.memory import Region, plan_memory
+from convolt.backends.cpu.passes.rewrite import fold_scales
+from convolt.backends.cpu.passes.stages import Sections
+from convolt.backends.cpu.plan import Base, Plan
+from convolt.backends.cpu.target import Target
+from convolt.graph import DType, Program
+from convolt.graph.leaves import BatchSize, Constant, RowNumbers
+
+
+@dataclass(frozen=True)
+class Schedule:
+    once: list[Launch]
+    step: list[Launch]
+    shared: Region
+    private: Region
+    batch: int
+    target: Target
+    guard: int
+
+
+def schedule(program: Program, batch: int, target: Target, guard: int = 0) -> Schedule:
+    program = fold_scales(program.simplified())
+    program = lower(program, batch, target).simplified()
+    sections, updates = fuse(program, Sections(program, batch, target))
+    update_in_place(sections[-1], updates)
+    once, *rest = (launches(*section, batch, target) for section in enumerate(sections))
+    step = [launch for section in rest for launch in section]
+    return Schedule(once, step, *plan_memory(once, step, batch, guard), batch, target, guard)
+
+
+def generate(schedule: Schedule) -> Plan:
+    """Emit each distinct kernel once, and write down who calls which on what."""
+    functions: dict[tuple[Kernel, tuple[DType, ...], int, bool], int] = {}
+    externals: dict[tuple[str, str], int] = {}
+    launch_rows: list[tuple[int, ...]] = []
+    calls: list[tuple[int, ...]] = []
+    arguments: list[tuple[int, ...]] = []
+    descriptions = []
+    for launch in schedule.once + schedule.step:
+        first = len(calls)
+        for call in launch.calls:
+            planned = launch.chunk if any(x.batched for x in call.buffers) else 1
+            key = call.kernel, tuple(x.dtype for x in call.buffers), planned, launch.tasks == 1
+            function = functions.setdefault(key, len(functions))
+            calls.append((function, len(arguments), len(arguments) + len(call.buffers)))
+            arguments += [_argument(x, launch, schedule, externals) for x in call.buffers]
+            flops = total(call.kernel.flops, schedule.batch)
+            descriptions.append((call.label, call.kernel.title, flops))
+        launch_rows.append((launch.per_part, launch.chunk, launch.tasks, first, len(calls)))
+
+    emitters = {}
+    for (kernel, dtypes, planned, alone), number in functions.items():
+        emitters[f"kernel{number}"] = emitter = KernelEmitter(schedule.target, planned, alone)
+        kernel.emit(emitter, emitter.buffers(dtypes))
+    shared, private = schedule.shared, schedule.private
+    return Plan(
+        code=native.assemble(module_text(emitters), schedule.target),
+        launches=launch_rows,
+        calls=calls,
+        arguments=arguments,
+        once=len(schedule.once),
+        externals=list(externals),
+        constants=[
+            (offset, buffer.source.data)
+            for buffer, offset in shared.offsets.items()
+            if isinstance(buffer.source, Constant)
+        ],
+        shared_bytes=shared.size,
+        private_bytes=private.size,
+        spans=(shared.spans, private.spans) if schedule.guard else (),
+        descriptions=descriptions,
+    )
+
+
+def _argument(
+    buffer: Buffer, launch: Launch, schedule: Schedule, externals: dict[tuple[str, str], int]
+) -> tuple[int, int, int, int]:
+    per_sample = buffer.bytes if buffer.batched else 0
+    if buffer in schedule.private.offsets:
+        return Base.PRIVATE.value, schedule.private.offsets[buffer], 0, 0
+    if buffer in schedule.shared.offsets:
+        per_part = launch.per_part_buffers.get(buffer, 0)
+        return Base.SHARED.value, schedule.shared.offsets[buffer], per_sample, per_part
+    match buffer.source:
+        case BatchSize():
+            base = Base.BATCH_SIZE.value
+        case RowNumbers():
+            base = Base.ROW_NUMBERS.value
+        case named:
+            name = type(named).__name__, vars(named)["name"]
+            base = externals.setdefault(name, len(Base) + len(externals))
+    return base, 0, per_sample, 0

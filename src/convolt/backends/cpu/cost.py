@@ -1,0 +1,198 @@
+"""The cost model: every choice of algorithm, tile and block, in rough cycles of one core.
+
+Choices depend on shapes and the target alone, never on timings or the number of threads, so that
+results repeat bit for bit.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+
+from convolt.backends.cpu.kernels.base import lanes_for, pieces, total
+from convolt.backends.cpu.kernels.contraction import Contraction, Tile, size_of
+from convolt.backends.cpu.kernels.tiling import Tiling
+from convolt.backends.cpu.kernels.transforms import MOST_POINTS
+from convolt.backends.cpu.target import Target
+from convolt.graph.window import Pair
+
+# What a core does in one cycle.
+MULTIPLY_ADDS = 2
+LOADS = 2
+CACHE_BYTES = 32
+MEMORY_BYTES = 8
+
+LATENCY = 4
+"""Cycles until the result of a multiply-add can be used."""
+TASK_CYCLES = 10_000
+"""The least work that is worth handing to another core."""
+STAGED_BATCH = 8
+"""Smaller batches have too few samples to share out, so each kernel shares its own work."""
+MOST_PARTS = 64
+FEWEST_PARTS = 8
+"""A kernel whose sums cannot be kept this many times over stays out of stages."""
+
+
+def kernel_cycles(multiply_adds: int, moved_bytes: int, target: Target) -> float:
+    return multiply_adds / (MULTIPLY_ADDS * target.lanes) + moved_bytes / CACHE_BYTES
+
+
+# Register tiles
+
+
+@lru_cache(maxsize=4096)
+def best_tile(product: Contraction, samples: int, target: Target) -> Tile:
+    return min(_tiles(product, samples, target), key=lambda t: _tiled_cycles(product, t, samples))
+
+
+def _tiles(product: Contraction, samples: int, target: Target) -> Iterator[Tile]:
+    """Every tile that fits the registers."""
+    lanes = min(target.lanes, lanes_for(product.columns))
+    widths = range(1, min(4, pieces(product.columns, lanes)) + 1)
+    lines, line = product.rows[-2:]
+    last = product.depth[-1]
+    windows_overlap = 1 < last.size <= 7 and last.a and line.a % last.a == 0
+    for vectors, unrolled, count in itertools.product(
+        [product.panel[0] // lanes] if product.panel else widths,
+        [False, True] if windows_overlap else [False],
+        [count for count in range(1, 8) if max(lines.size, 1) % count == 0],
+    ):
+        spare = target.registers - 2 + (vectors > 2) - vectors * (last.size if unrolled else 1)
+        tallest = min(total(line.size, samples), 16, spare // (vectors * count))
+        for height in range(1, tallest + 1):
+            yield Tile(count, height, vectors, lanes, unrolled)
+
+
+def _tiled_cycles(product: Contraction, tile: Tile, samples: int) -> float:
+    line, last = product.rows[-1], product.depth[-1]
+    depth = total(size_of(product.depth), samples)
+    steps = last.size if tile.unrolled else 1
+
+    def one(height: int, vectors: int) -> float:
+        sums = tile.lines * height * vectors
+        elements = height * steps
+        if tile.unrolled:
+            elements = min(elements, (height - 1) * abs(line.a // last.a) + steps)
+        vector_loads = vectors * (steps + tile.lines * elements * product.depthwise)
+        loads = vector_loads + tile.lines * elements * (not product.depthwise)
+        waiting = LATENCY / accumulator_sets(sums, last.size)
+        busy = max(steps * max(sums / MULTIPLY_ADDS, waiting), loads / LOADS)
+        # Nothing overlaps perfectly, and vectors often come from beyond the first cache.
+        return (busy + 0.5 + 0.05 * loads + 0.25 * vector_loads) * depth / steps + sums + 20
+
+    whole, rest = divmod(total(line.size, samples), tile.height)
+    heights = [(tile.height, whole), (rest, rest > 0) if line.size > 0 else (1, rest)]
+    panels, tail = divmod(product.columns, tile.width)
+    widths = [(tile.vectors, panels), (pieces(tail, tile.lanes), tail > 0)]
+    cycles = sum(n * m * one(h, v) for h, n in heights for v, m in widths if n * m)
+    more_code = 1 + 0.02 * (rest > 0) + 0.02 * (tail > 0 and panels > 0)
+    return cycles * more_code / tile.lines
+
+
+def accumulator_sets(accumulators: int, steps: int) -> int:
+    return max(1, min(pieces(LATENCY * MULTIPLY_ADDS, accumulators), abs(steps)))
+
+
+# Cache blocks
+
+
+def depth_block(product: Contraction, samples: int, target: Target) -> tuple[int, int]:
+    """Which axis of depth is cut into blocks, and how many of its steps a block has."""
+    room = max(256, target.cache_bytes // 800)
+    for axis in reversed(range(len(product.depth))):
+        size = max(1, total(product.depth[axis].size, samples))
+        if size > room or not axis:
+            break
+        room //= size
+    return axis, pieces(size, pieces(size, room))
+
+
+def tiles_per_block(product: Contraction, tile: Tile, samples: int, target: Target) -> int:
+    """How many tiles of rows meet one panel before the next is taken."""
+    return pieces(96 if streams_weights(product, target) else 48, tile.lines * tile.height)
+
+
+def streams_weights(product: Contraction, target: Target) -> bool:
+    """Whether `b` is too large to stay in the cache from one block of rows to the next."""
+    size = product.columns * abs(size_of(product.planes + product.depth))
+    return 4 * size > target.cache_bytes // 2
+
+
+def winograd_block(tiles: int, tile_bytes: int, target: Target) -> int:
+    most = max(32, min(64, target.cache_bytes // 3 // tile_bytes))
+    return pieces(tiles, pieces(tiles, most))
+
+
+# Algorithms
+
+
+def fuses_winograd(tiling: Tiling, pairs: int, samples: int, target: Target, sums: bool) -> bool:
+    """Whether each task has tiles enough to pay for going through all of the weights."""
+    if 4 * tiling.planes * pairs > 8 * target.cache_bytes:
+        return False
+    if sums:
+        return samples >= STAGED_BATCH and tiling.tiles * samples >= 128 * FEWEST_PARTS
+    return tiling.tiles * samples >= 128
+
+
+def winograd_tiling(
+    picture: Pair, taps: Pair, channels: Pair, samples: int, target: Target, *, fixed_weights: bool
+) -> Tiling | None:
+    """The best tiling of a convolution, or None if the direct algorithm is about as good."""
+    if max(taps) >= MOST_POINTS or min(channels) < 8:
+        return None
+    vectors = [pieces(count, target.lanes) for count in channels]
+    product = channels[0] * vectors[1] / MULTIPLY_ADDS
+    # Weights are read; those that change are first written, and written lines are first fetched.
+    weights = 4 * math.prod(channels) * (1 if fixed_weights else 3) / MEMORY_BYTES
+
+    def cycles(tiling: Tiling) -> float:
+        fused = fuses_winograd(tiling, math.prod(channels), samples, target, not fixed_weights)
+        transforms = sum(vectors) * (3 if fused else 6)
+        return tiling.planes * (samples * tiling.tiles * (1.1 * product + transforms) + weights)
+
+    steps = (range(1, MOST_POINTS + 2 - size if size > 1 else 2) for size in taps)
+    best = min((Tiling(picture, (m, n), taps) for m, n in itertools.product(*steps)), key=cycles)
+    direct = samples * best.direct_products * product + math.prod(taps) * weights
+    return best if cycles(best) < 0.85 * direct else None
+
+
+# Stages
+
+
+def suits_stage(sample_cycles: float, fixed_bytes: int, samples: int, target: Target) -> bool:
+    """Whether a kernel can afford to go through its weights, or their sums, again for each part."""
+    repeated = FEWEST_PARTS * fixed_bytes / MEMORY_BYTES
+    return fixed_bytes <= target.cache_bytes // 8 or repeated <= 0.1 * sample_cycles * samples
+
+
+def split_batch(
+    sample_cycles: float,
+    live_bytes: int,
+    fixed_bytes: int,
+    sum_bytes: int,
+    samples: int,
+    target: Target,
+) -> tuple[int, int]:
+    """How many samples make a part of a stage (one task), and how many a chunk (one call).
+
+    `live_bytes` is what one sample needs at once. Each chunk goes through `fixed_bytes` of weights
+    and sums; each part has `sum_bytes` of sums of its own.
+    """
+    work = sample_cycles * samples
+    worthwhile = max(1, int(work / TASK_CYCLES / 2))
+    affordable = max(FEWEST_PARTS, int(0.02 * work / (sum_bytes / MEMORY_BYTES + 500)))
+    chunk = max(
+        1,
+        target.cache_bytes // 3 // live_bytes,
+        math.ceil(fixed_bytes / CACHE_BYTES / (0.1 * sample_cycles)),
+    )
+    parts = min(MOST_PARTS, worthwhile, affordable, max(FEWEST_PARTS, samples // chunk))
+    per_part = pieces(samples, 1 << (parts.bit_length() - 1))
+    return per_part, pieces(per_part, pieces(per_part, chunk))
+
+
+def task_count(cycles: float) -> int:
+    return max(1, int(cycles / TASK_CYCLES))

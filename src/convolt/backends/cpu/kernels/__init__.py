@@ -1,0 +1,1 @@
+"""Generators of machine code, each for one kind of work and for every processor."""

@@ -1,0 +1,211 @@
+"""Fused loops: any pointwise arithmetic on strided inputs, with stores and reductions at its end.
+
+for each block of rows:
+    for each span of columns:          as wide as a few vectors
+        compute what is the same for all rows
+        for each row of the block:
+            compute the rest; store it, or add it to an accumulator
+        add the accumulators to memory
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeAlias
+
+from convolt.backends.cpu.kernels import arithmetic
+from convolt.backends.cpu.kernels.base import (
+    Kernel,
+    KernelEmitter,
+    combine,
+    dot,
+    lanes_for,
+    pieces,
+    run_pieces,
+)
+from convolt.backends.cpu.registers import ELEMENTS, Index, Pointer, Register
+from convolt.graph import DType, Shape
+
+_BLOCK_FLOATS = 2048
+"""A block of rows holds about this many elements, so that memory is still read nearly in order."""
+
+
+@dataclass(frozen=True)
+class Access:
+    """Where a buffer holds each element of the loop: a stride for each axis."""
+
+    buffer: int
+    offset: int
+    strides: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Number:
+    value: float
+    dtype: DType
+
+
+@dataclass(frozen=True)
+class Apply:
+    function: str
+    operands: tuple[int, ...]
+
+
+Step: TypeAlias = Access | Number | Apply
+
+
+@dataclass(frozen=True)
+class Store:
+    """With a `reduction`, the elements along axes of stride 0 are combined."""
+
+    step: int
+    access: Access
+    reduction: str | None = None
+
+
+@dataclass(frozen=True)
+class Loop(Kernel):
+    shape: Shape
+    steps: tuple[Step, ...]
+    stores: tuple[Store, ...]
+
+    @property
+    def title(self) -> str:
+        return "reduce" if any(store.reduction for store in self.stores) else "pointwise"
+
+    @cached_property
+    def accesses(self) -> list[Access]:
+        loads = [step for step in self.steps if isinstance(step, Access)]
+        return loads + [store.access for store in self.stores]
+
+    def merged(self) -> Loop:
+        """The same loop on the fewest axes, at least rows and columns, with dense columns."""
+        axes: list[tuple[int, list[int]]] = []
+        for axis, size in reversed(list(enumerate(self.shape))):
+            strides = [access.strides[axis] for access in self.accesses]
+            dense = axes and strides == [stride * axes[0][0] for stride in axes[0][1]]
+            if dense and (size > 0 or len(axes) > 1):  # The count of columns must be a constant.
+                axes[0] = (size * axes[0][0], axes[0][1])
+            elif size != 1:
+                axes.insert(0, (size, strides))
+        unit = (1, [0] * len(self.accesses))
+        if not axes or axes[-1][0] < 0 or not set(axes[-1][1]) <= {0, 1}:
+            axes.append(unit)
+        if len(axes) == 1:
+            axes.insert(0, unit)
+        moved = {
+            access: replace(access, strides=tuple(strides[number] for _, strides in axes))
+            for number, access in enumerate(self.accesses)
+        }
+        return Loop(
+            tuple(size for size, _ in axes),
+            tuple(moved[step] if isinstance(step, Access) else step for step in self.steps),
+            tuple(replace(store, access=moved[store.access]) for store in self.stores),
+        )
+
+    def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
+        *outer, rows, columns = self.shape
+        span = min(columns, e.target.lanes * self._vectors(e.target.registers))
+        block = max(8, _BLOCK_FLOATS // columns)
+        if rows > 0:
+            block = pieces(rows, pieces(rows, block))
+        sizes = [*map(e.extent, outer), run_pieces(e.extent(rows), block), pieces(columns, span)]
+
+        # Tasks share out the axes that no store reduces, and each runs the others whole.
+        axes = range(len(sizes))
+        free = [a for a in axes if e.alone or all(s.access.strides[a] for s in self.stores)]
+        bound = [axis for axis in axes if axis not in free]
+        with e.share([sizes[a] for a in free]) as first, e.nest([sizes[a] for a in bound]) as rest:
+            found = dict(zip(free + bound, first + rest, strict=True))
+            *place, row_block, column_span = (found[axis] for axis in axes)
+            corner = [*place, row_block * block, column_span * span]
+            even = rows > 0 and rows % block == 0
+            height = block if even else e.index(e.extent(rows) - corner[-2]).at_most(block)
+            for count in e.cases(column_span, columns, span):
+                _Block(self, e, buffers, corner, count).emit(height)
+
+    def _vectors(self, registers: int) -> int:
+        """How many vectors wide a span is: long formulas need their registers for themselves."""
+        held = sum(not access.strides[-2] for access in self.accesses) + 2
+        return 2 if 2 * held <= registers and len(self.steps) < 40 else 1
+
+
+class _Block:
+    """The code for one block of rows in one span of columns."""
+
+    def __init__(
+        self, loop: Loop, e: KernelEmitter, buffers: list[Pointer], corner: list[Index], count: int
+    ) -> None:
+        self.loop, self.e, self.corner, self.count = loop, e, corner, count
+        self.lanes = lanes_for(count)
+        self.pointers = {
+            access: buffers[access.buffer] + access.offset + dot(corner, access.strides)
+            for access in loop.accesses
+        }
+        self.values: dict[int, Register] = {}
+
+    def emit(self, height: Index) -> None:
+        e, stores = self.e, self.loop.stores
+        self._compute(row=None)
+        totals = {
+            store: e.variable(
+                e.constant(0 if store.reduction == "sum" else -math.inf, lanes=self.lanes)
+            )
+            for store in stores
+            if store.reduction and not store.access.strides[-2]
+        }
+        with e.loop(height) as row:
+            self._compute(row)
+            for store in stores:
+                value = arithmetic.as_number(self.values[store.step])
+                if store.reduction and store in totals:
+                    totals[store].set(combine(store.reduction, totals[store].get(), value))
+                else:
+                    self._store(store, value, row)
+        for store, variable in totals.items():
+            self._store(store, variable.get(), 0)
+
+    def _compute(self, row: Index | None) -> None:
+        """Emit the steps still missing; with no row, those that are the same for every row."""
+        for number, step in enumerate(self.loop.steps):
+            if number in self.values:
+                continue
+            match step:
+                case Number(value, dtype):
+                    self.values[number] = self.e.constant(value, ELEMENTS[dtype], self.lanes)
+                case Access(strides=strides) if row is not None or not strides[-2]:
+                    source = self.pointers[step] + dot([row or 0], [strides[-2]])
+                    self.values[number] = (
+                        source.load(self.lanes, self.count)
+                        if strides[-1]
+                        else source.broadcast(self.lanes)
+                    )
+                case Apply(function, operands) if all(x in self.values for x in operands):
+                    known = [self.values[operand] for operand in operands]
+                    self.values[number] = arithmetic.evaluate(function, known)
+
+    def _store(self, store: Store, value: Register, row: Index) -> None:
+        strides, count = store.access.strides, self.count
+        target = self.pointers[store.access] + dot([row], [strides[-2]])
+        if store.reduction:
+            if not strides[-1]:
+                value, count = _across_lanes(store.reduction, value, count), 1
+            reduced = [int(not stride) for stride in strides]
+            first = self.e.index(dot(self.corner, reduced)).equals(0)
+            if self.loop.shape[0] < 0 and reduced[0]:
+                first &= self.e.fresh
+            earlier = target.load(value.lanes, count)
+            value = first.choose(value, combine(store.reduction, earlier, value))
+        target.store(value, count)
+
+
+def _across_lanes(function: str, value: Register, count: int) -> Register:
+    neutral = value.like(0 if function == "sum" else -math.inf)
+    value = value.shuffle(
+        (lane if lane < count else value.lanes for lane in range(value.lanes)), neutral
+    )
+    while half := value.lanes // 2:
+        value = combine(function, value.resized(half), value.shuffle(range(half, 2 * half)))
+    return value

@@ -1,0 +1,161 @@
+"""Kernels that only move data: picking rows, gathering, filling borders and packing weights."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from convolt.backends.cpu.kernels.base import (
+    Kernel,
+    KernelEmitter,
+    KernelOp,
+    combine,
+    dot,
+    lanes_for,
+    pieces,
+    run_pieces,
+)
+from convolt.backends.cpu.registers import Pointer, Register
+from convolt.graph import Shape
+
+
+def copy(e: KernelEmitter, source: Pointer, target: Pointer, size: int) -> None:
+    for start, count in e.spans(size, 4 * e.target.lanes):
+        (target + start).store((source + start).load(count))
+
+
+def fill(e: KernelEmitter, target: Pointer, size: int, value: float) -> None:
+    for start, count in e.spans(size, e.target.lanes):
+        (target + start).store(value, count)
+
+
+@dataclass(frozen=True)
+class TakeRows(KernelOp):
+    """Inputs: a table, and row numbers that were checked against it."""
+
+    title = "take rows"
+
+    def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
+        table, numbers, result = buffers
+        size = -math.prod(self.results[0][0])
+        with e.share([e.count]) as (sample,):
+            row = (numbers + sample).load().convert("zext", "i64")
+            copy(e, table + row * size, result + sample * size, size)
+
+
+@dataclass(frozen=True)
+class Gather(KernelOp):
+    """Inputs: an array with `length` elements along `axis`, and each sample's indices."""
+
+    axis: int
+    length: int
+
+    def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
+        source, indices, result = buffers
+        shape = self.results[0][0]
+        outer, picks = math.prod(shape[1 : self.axis]), shape[self.axis]
+        inner = math.prod(shape[self.axis + 1 :])
+        with e.share([e.count, outer]) as (sample, place), e.loop(picks) as pick:
+            index = (indices + sample * picks + pick).load().convert("sext", "i64")
+            index = index.at_least(0).at_most(self.length - 1)
+            line = sample * outer + place
+            target = result + (line * picks + pick) * inner
+            copy(e, source + (line * self.length + index) * inner, target, inner)
+
+
+@dataclass(frozen=True)
+class Border(Kernel):
+    """Fills the padding of pictures, whose inside a loop writes. `shape` includes the padding."""
+
+    shape: Shape
+    padding: tuple[tuple[int, int], tuple[int, int]]
+    value: float
+
+    def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
+        _, height, width, channels = self.shape
+        (top, bottom), (left, right) = self.padding
+        line = width * channels
+        with e.share([e.count]) as (sample,):
+            picture = buffers[0] + sample * (height * line)
+            fill(e, picture, top * line + left * channels, self.value)
+            with e.loop(height - bottom, top + 1) as row:  # One row's end joins the next's start.
+                gap = picture + row * line + -right * channels
+                fill(e, gap, (left + right) * channels, self.value)
+            end = bottom * line + right * channels
+            fill(e, picture + (height * line - end), end, self.value)
+
+
+@dataclass(frozen=True)
+class JoinParts(Kernel):
+    """Combines the sums that the parts of a batch made, in a fixed order."""
+
+    function: str
+    size: int
+    stride: int
+    samples_per_part: int
+
+    title = "join parts"
+
+    def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
+        parts, result = buffers
+        span = 4 * e.target.lanes
+        used = run_pieces(e.count, self.samples_per_part)
+        with e.share([pieces(self.size, span)]) as (piece,):
+            for count in e.cases(piece, self.size, span):
+                first, lanes = parts + piece * span, lanes_for(count)
+                joined = e.variable(first.load(lanes, count))
+                with e.loop(used, start=1) as part:
+                    more = (first + part * self.stride).load(lanes, count)
+                    joined.set(combine(self.function, joined.get(), more))
+                (result + piece * span).store(joined.get(), count)
+
+
+@dataclass(frozen=True)
+class Pack(KernelOp):
+    """Copies matrices into panels of columns, each of which a product then reads straight through.
+
+    The result is (groups, panels, taps, depth, panel width). `strides` are the source's for
+    (group, tap, depth, column): one of the last two is 1.
+    """
+
+    columns: int
+    offset: int
+    strides: tuple[int, int, int, int]
+
+    def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
+        source, result = buffers
+        groups, panels, taps, depth, width = self.results[0][0]
+        side = e.target.lanes
+        with e.share([groups, taps, pieces(depth, side), panels]) as (group, tap, block, panel):
+            corner = [group, tap, block * side, panel * width]
+            origin = source + self.offset + dot(corner, self.strides)
+            target = result + (((group * panels + panel) * taps + tap) * depth + corner[2]) * width
+            for height in e.cases(block, depth, side):
+                for used in e.cases(panel, self.columns, width):
+                    for column, count in e.spans(used, side):
+                        square = origin + column * self.strides[3]
+                        for row, line in enumerate(self._read(square, height, count)):
+                            (target + column + row * width).store(line, count)
+
+    def _read(self, square: Pointer, height: int, width: int) -> list[Register]:
+        *_, down, across = self.strides
+        if across == 1:
+            return [(square + row * down).load(lanes_for(width), width) for row in range(height)]
+        side = lanes_for(max(height, width))
+        lines = [(square + column * across).load(side, height) for column in range(width)]
+        return _transposed(lines + [lines[0].like(0)] * (side - width))[:height]
+
+
+def _transposed(lines: list[Register]) -> list[Register]:
+    """Transpose a square by swapping ever smaller blocks across its diagonal."""
+    side = len(lines)
+    lines = list(lines)
+    block = side // 2
+    while block:
+        low = [lane + side - block if lane & block else lane for lane in range(side)]
+        high = [lane + block for lane in low]
+        for upper in (row for row in range(side) if not row & block):
+            a, b = lines[upper], lines[upper + block]
+            lines[upper], lines[upper + block] = a.shuffle(low, b), a.shuffle(high, b)
+        block //= 2
+    return lines

@@ -1,0 +1,98 @@
+"""Pooling and its gradient, on pictures that are already padded."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from convolt.backends.cpu.kernels.base import KernelEmitter, KernelOp, dot, lanes_for, strides_of
+from convolt.backends.cpu.kernels.moves import fill
+from convolt.backends.cpu.registers import Index, Pointer, Register
+from convolt.graph import Shape
+from convolt.graph.window import Pair
+
+_UNROLLED_TAPS = 16
+
+
+@dataclass(frozen=True)
+class _Pooling(KernelOp):
+    function: str
+    size: Pair
+    stride: Pair
+    pictures: Shape
+    pooled: Shape
+
+    def _windows(
+        self, e: KernelEmitter, sample: Index, row: Index
+    ) -> Iterator[tuple[Index, Index, int]]:
+        """For one row of windows: the offset in the pictures, that in the result, and a count."""
+        with e.loop(self.pooled[2]) as column:
+            for channel, count in e.spans(self.pooled[3], 2 * e.target.lanes):
+                corner = [sample, row * self.stride[0], column * self.stride[1], channel]
+                place = dot([sample, row, column, channel], strides_of(self.pooled))
+                yield dot(corner, strides_of(self.pictures)), place, count
+
+    def _taps(self, e: KernelEmitter, lanes: int) -> Iterator[tuple[Index, Register]]:
+        """Each place in a window: its offset, and its number in every lane."""
+        strides = strides_of(self.pictures)[1:3]
+        if math.prod(self.size) <= _UNROLLED_TAPS:
+            for number, tap in enumerate(itertools.product(*map(range, self.size))):
+                yield dot(tap, strides), e.constant(number, "i32", lanes)
+            return
+        counter = e.variable(e.constant(0, "i32", lanes))
+        with e.nest(self.size) as place:
+            yield dot(place, strides), counter.get()
+            counter.set(counter.get() + 1)
+
+
+@dataclass(frozen=True)
+class Pool(_Pooling):
+    """A second result, if asked for, is the number of each window's first maximum."""
+
+    def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
+        pictures, result, *winners = buffers
+        with e.share([e.count, self.pooled[1]]) as (sample, row):
+            for corner, place, count in self._windows(e, sample, row):
+                lanes = lanes_for(count)
+                window = pictures + corner
+                # Starting from a real element keeps a NaN that fills the window.
+                start = window.load(lanes, count)
+                best = e.variable(start if self.function == "max" else start.like(0))
+                winner = e.variable(e.constant(0, "i32", lanes))
+                for offset, number in self._taps(e, lanes):
+                    value, so_far = (window + offset).load(lanes, count), best.get()
+                    best.set(so_far + value if self.function == "sum" else so_far.at_least(value))
+                    winner.set((so_far < value).choose(number, winner.get()))
+                (result + place).store(best.get(), count)
+                for target in winners:
+                    found = winner.get()
+                    narrow = found if target.element == "i32" else found.convert("trunc", "i8")
+                    (target + place).store(narrow, count)
+
+
+@dataclass(frozen=True)
+class Unpool(_Pooling):
+    """Inputs: the gradient of the pooled result and, for a maximum, the winners."""
+
+    def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
+        upstream, *winners, result = buffers
+        picture_size = -math.prod(self.pictures)
+        overlapping = any(step < size for step, size in zip(self.stride, self.size, strict=True))
+        covered = -math.prod(self.pooled) * math.prod(self.size) == picture_size
+        with e.share([e.count]) as (sample,):
+            if overlapping or not covered:
+                fill(e, result + sample * picture_size, picture_size, 0)
+            with e.loop(self.pooled[1]) as row:
+                for corner, place, count in self._windows(e, sample, row):
+                    lanes = lanes_for(count)
+                    gradient = (upstream + place).load(lanes, count)
+                    found = [(source + place).load(lanes, count) for source in winners]
+                    found = [x if x.element == "i32" else x.convert("zext", "i32") for x in found]
+                    window = result + corner
+                    for offset, number in self._taps(e, lanes):
+                        share = found[0].equals(number).choose(gradient, 0) if found else gradient
+                        if overlapping:
+                            share += (window + offset).load(lanes, count)
+                        (window + offset).store(share, count)

@@ -1,0 +1,111 @@
+"""Winograd's transforms: their matrices, and code that applies a pair of them to a grid.
+
+F(m, r) gives m outputs of an r-tap filter with m + r - 1 multiplications: evaluate both
+polynomials at that many points, multiply, and interpolate. With the matrices named below,
+
+    outputs = output · ((kernel · taps) × (input · pixels))
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from convolt.backends.cpu.kernels.base import dot, lanes_for
+from convolt.backends.cpu.registers import Pointer, Register
+
+Matrix: TypeAlias = tuple[tuple[float, ...], ...]
+
+_POINTS = (0, 1, -1, 2, -2)
+MOST_POINTS = len(_POINTS) + 1
+"""Infinity is one too. More points than these would lose float32's precision."""
+
+
+class Matrices(NamedTuple):
+    input: Matrix
+    kernel: Matrix
+    output: Matrix
+
+
+@cache
+def matrices(outputs: int, taps: int) -> Matrices:
+    points = _POINTS[: outputs + taps - 2]
+
+    def vanishing_at(roots: Sequence[int]) -> list[float]:
+        coefficients = np.atleast_1d(np.poly(roots))[::-1].tolist()
+        return [*coefficients, *[0.0] * (len(points) - len(roots))]
+
+    def evaluation(terms: int) -> list[list[float]]:
+        at_infinity = [float(power == terms - 1) for power in range(terms)]
+        return [*([float(point**power) for power in range(terms)] for point in points), at_infinity]
+
+    others = [[other for other in points if other != point] for point in points]
+    scales = [float(np.prod(np.subtract(p, rest))) for p, rest in zip(points, others, strict=True)]
+    kernel = zip(evaluation(taps), [*scales, 1], strict=True)
+    return Matrices(
+        input=tuple(tuple(vanishing_at(roots)) for roots in [*others, points]),
+        kernel=tuple(tuple(x / scale for x in row) for row, scale in kernel),
+        output=transposed(evaluation(outputs)),
+    )
+
+
+def transposed(matrix: Sequence[Sequence[float]]) -> Matrix:
+    return tuple(zip(*matrix, strict=True))
+
+
+def transform(
+    down: Matrix, across: Matrix, corner: Pointer, strides: Sequence[int], count: int
+) -> Iterator[tuple[int, int, Register]]:
+    """Yield each (row, column, value) of down · grid · acrossᵀ, for a grid of vectors in memory."""
+
+    def load(row: int, column: int) -> Register:
+        return (corner + dot([row, column], strides)).load(lanes_for(count), count)
+
+    columns = [
+        _apply(down, [load(row, column) for row in range(len(down[0]))])
+        for column in range(len(across[0]))
+    ]
+    for row, line in enumerate(zip(*columns, strict=True)):
+        for column, value in enumerate(_apply(across, list(line))):
+            yield row, column, value
+
+
+def _apply(matrix: Matrix, values: list[Register]) -> list[Register]:
+    """Points come in pairs ±p, so neighbouring rows or columns often differ only in signs."""
+    rows = [list(row) for row in matrix]
+    columns = transposed(matrix)
+    for j in range(len(columns) - 1):
+        if _mirrored(columns[j], columns[j + 1]):
+            values[j : j + 2] = values[j] + values[j + 1], values[j] - values[j + 1]
+            for row in rows:
+                row[j : j + 2] = (row[j] + row[j + 1]) / 2, (row[j] - row[j + 1]) / 2
+    results: list[Register] = []
+    while rows:
+        row = rows.pop(0)
+        if rows and _mirrored(row, rows[0]):
+            pairs = list(zip(row, rows.pop(0), strict=True))
+            same = _weighted([(x + y) / 2 for x, y in pairs], values)
+            opposite = _weighted([(x - y) / 2 for x, y in pairs], values)
+            results += [same + opposite, same - opposite]
+        else:
+            results.append(_weighted(row, values))
+    return results
+
+
+def _mirrored(first: Sequence[float], second: Sequence[float]) -> bool:
+    return np.count_nonzero(first) > 2 and list(map(abs, first)) == list(map(abs, second))
+
+
+def _weighted(weights: Sequence[float], values: Sequence[Register]) -> Register:
+    terms = [(weight, value) for weight, value in zip(weights, values, strict=True) if weight]
+    (weight, value), *rest = sorted(terms, key=lambda term: term[0] != 1)
+    result = value * weight
+    for weight, value in rest:
+        if abs(weight) == 1:
+            result = result + value if weight > 0 else result - value
+        else:
+            result = value.multiply_add(weight, result)
+    return result

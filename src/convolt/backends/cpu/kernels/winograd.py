@@ -1,0 +1,191 @@
+"""Winograd convolution: transform tiles, multiply plane by plane, and transform back.
+
+With many tiles for each weight, `Winograd` does all three on a block of tiles while it is in the
+cache. With few, the weights are what must stay there: `Spread`, a `Product` and `Collect` then each
+take the whole batch.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from convolt.backends.cpu import cost
+from convolt.backends.cpu.kernels.base import KernelEmitter, KernelOp, pieces, run_pieces
+from convolt.backends.cpu.kernels.contraction import Axis, Contraction
+from convolt.backends.cpu.kernels.product import Multiplication
+from convolt.backends.cpu.kernels.tiling import SKEW, Tiling
+from convolt.backends.cpu.kernels.transforms import Matrix, transform
+from convolt.backends.cpu.registers import Pointer
+from convolt.backends.cpu.target import Target
+from convolt.graph.window import Pair
+
+
+def plane_products(
+    planes: int,
+    tiles: int,
+    inputs: int,
+    outputs: int,
+    source: Pair,
+    target: Pair,
+    width: int | None,
+) -> Contraction:
+    """Tiles times weights in panels of `width`. Layouts are (tile stride, plane stride)."""
+    panel = inputs * (width or outputs)
+    plane = pieces(outputs, width or outputs) * panel + SKEW
+    return Contraction(
+        planes=(Axis(planes, source[1], plane, target[1]),),
+        rows=(Axis(tiles, a=source[0], c=target[0]),),
+        depth=(Axis(inputs, a=1, b=width or outputs),),
+        columns=outputs,
+        panel=(width, panel) if width else None,
+    )
+
+
+def plane_sums(
+    planes: int, tiles: int, rows: int, columns: int, left: Pair, right: Pair
+) -> Contraction:
+    """The transformed kernel's gradient: for each plane, a sum over tiles of outer products."""
+    return Contraction(
+        planes=(Axis(planes, left[1], right[1], rows * columns + SKEW),),
+        rows=(Axis(rows, a=1, c=columns),),
+        depth=(Axis(tiles, a=left[0], b=right[0]),),
+        columns=columns,
+    )
+
+
+@dataclass(frozen=True)
+class Regrid(KernelOp):
+    """Transforms weights, or their gradient. Strides are those of (panel, place in the grid)."""
+
+    down: Matrix
+    across: Matrix
+    panels: int
+    size: int
+    source: Pair
+    target: Pair
+
+    title = "winograd weights"
+
+    def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
+        lanes = e.target.lanes
+        strides = len(self.across[0]) * self.source[1], self.source[1]
+        with e.share([self.panels, pieces(self.size, lanes)]) as (panel, piece):
+            source = buffers[0] + panel * self.source[0] + piece * lanes
+            target = buffers[1] + panel * self.target[0] + piece * lanes
+            for count in e.cases(piece, self.size, lanes):
+                for i, j, value in transform(self.down, self.across, source, strides, count):
+                    (target + (i * len(self.across) + j) * self.target[1]).store(value, count)
+
+
+@dataclass(frozen=True)
+class Spread(KernelOp):
+    tiling: Tiling
+    channels: int
+    overlap: bool
+
+    title = "winograd spread"
+
+    def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
+        pictures, rows = buffers
+        with e.share([e.count * self.tiling.tiles]) as (tile,):
+            row = rows + tile * self.tiling.row_size(self.channels)
+            self.tiling.spread(e, tile, pictures, self.channels, self.overlap, row, self.channels)
+
+
+@dataclass(frozen=True)
+class Collect(KernelOp):
+    tiling: Tiling
+    channels: int
+
+    title = "winograd collect"
+
+    def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
+        rows, pictures = buffers
+        with e.share([e.count * self.tiling.tiles]) as (tile,):
+            row = rows + tile * self.tiling.row_size(self.channels)
+            self.tiling.collect(e, tile, row, self.channels, pictures, self.channels)
+
+
+@dataclass(frozen=True)
+class Winograd(KernelOp):
+    """Inputs: padded pictures; the transformed weights, if `width` gives their panels; and, if
+    `sums`, pictures the size of the result. Results: the convolution, and the sums, likewise.
+
+    On the way back one transform of the upstream gradient thus serves both gradients.
+    """
+
+    name: str
+    tiling: Tiling
+    inputs: int
+    outputs: int
+    width: int | None
+    sums: bool
+
+    @property
+    def title(self) -> str:
+        return self.name
+
+    @property
+    def multiply_adds(self) -> int:
+        return -self.tiling.tiles * self.tiling.planes * self._channel_pairs
+
+    @property
+    def flops(self) -> int:
+        return -2 * self.tiling.direct_products * self._channel_pairs
+
+    @property
+    def _channel_pairs(self) -> int:
+        return self.inputs * self.outputs * len(self.results)
+
+    def _layouts(self, block: int) -> tuple[Pair, Pair, int, int]:
+        """The layouts of both kinds of transformed tile, where the second starts, and the end.
+
+        The products of each plane overwrite the plane before it, so there is one to spare.
+        """
+        wide = max(self.inputs, self.outputs) if self.width else self.inputs
+        first, second = ((channels, block * channels + SKEW) for channels in (wide, self.outputs))
+        middle = (self.tiling.planes + 1) * first[1]
+        return first, second, middle, middle + self.sums * self.tiling.planes * second[1]
+
+    def _block(self, target: Target, planned: int) -> int:
+        return cost.winograd_block(self.tiling.tiles * planned, 4 * self._layouts(1)[-1], target)
+
+    def scratch(self, target: Target, planned: int) -> int:
+        return self._layouts(self._block(target, planned))[-1]
+
+    def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
+        tiling, inputs, outputs = self.tiling, self.inputs, self.outputs
+        pictures, *others, products = buffers
+        operands, results = others[: len(self.results)], others[len(self.results) :]
+        block = self._block(e.target, e.planned)
+        layout, patch_layout, middle, _ = self._layouts(block)
+        spread, patches = products + layout[1], products + middle
+        tiles = e.count * tiling.tiles
+
+        with e.share([run_pieces(tiles, block)]) as (number,):
+            start = e.index(number * block)
+            count = (tiles - start).at_most(block)
+            with e.loop(count) as tile:
+                row = spread + tile * layout[0]
+                tiling.spread(e, start + tile, pictures, inputs, True, row, layout[1])
+                if self.sums:
+                    row = patches + tile * patch_layout[0]
+                    tiling.spread(
+                        e, start + tile, operands[-1], outputs, False, row, patch_layout[1]
+                    )
+            if self.sums:
+                sums = plane_sums(tiling.planes, -1, outputs, inputs, patch_layout, layout)
+                Multiplication(e, sums, count, block).emit(
+                    [patches, spread, results[-1]], e.fresh & start.equals(0), shared=False
+                )
+            if self.width:
+                # A short last block is multiplied whole; its stale rows are never collected.
+                product = plane_products(
+                    tiling.planes, block, inputs, outputs, layout, layout, self.width
+                )
+                Multiplication(e, product, 1, 1).emit(
+                    [spread, operands[0], products], e.fresh, shared=False
+                )
+                with e.loop(count) as tile:
+                    row = products + tile * layout[0]
+                    tiling.collect(e, start + tile, row, layout[1], results[0], outputs)

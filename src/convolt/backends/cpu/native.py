@@ -1,0 +1,48 @@
+"""LLVM's part: from IR to an object file, and from an object file to callable addresses."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from convolt.backends.cpu.target import Target
+
+llvm.initialize_all_targets()
+llvm.initialize_all_asmprinters()
+
+
+def _machine(target: Target) -> Any:
+    triple = target.triple
+    return llvm.Target.from_triple(triple).create_target_machine(
+        features=",".join(f"+{feature}" for feature in target.instructions.features),
+        opt=2,
+        reloc="static" if target.is_x86 else "default",
+        jit=True,
+    )
+
+
+def assemble(text: str, target: Target) -> bytes:
+    machine = _machine(target)
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()  # A fault found later would abort the process.
+        # The generators do their own tiling, unrolling and hoisting: little is left to optimise.
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(module, llvm.create_pass_builder(machine, llvm.PipelineTuningOptions(1)))
+        return bytes(machine.emit_object(module))
+
+
+class Library:
+    """Loaded machine code. Its addresses are good for as long as this object lives."""
+
+    def __init__(self, code: bytes, target: Target) -> None:
+        self._code = code  # LLVM reads it in place.
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(target))
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+
+    def address(self, function: str) -> int:
+        return int(self._engine.get_function_address(function))

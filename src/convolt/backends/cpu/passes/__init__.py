@@ -1,0 +1,1 @@
+"""The compiler's passes, in the order they run: see `compiler.py`."""

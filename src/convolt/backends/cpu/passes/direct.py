@@ -1,0 +1,180 @@
+"""Describes matrix products, direct convolution and its gradients as contractions."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from convolt.backends.cpu import cost
+from convolt.backends.cpu.kernels.base import floats, pieces, strides_of
+from convolt.backends.cpu.kernels.contraction import Axis, Contraction
+from convolt.backends.cpu.kernels.product import Product
+from convolt.backends.cpu.passes.layout import Weights, padded
+from convolt.backends.cpu.target import Target
+from convolt.graph import BATCH, Shape, Value, Window
+from convolt.graph.products import MatMul
+
+
+class _Strides(NamedTuple):
+    """Where a contraction finds its weights."""
+
+    offset: int
+    group: int
+    tap: int
+    depth: int
+
+
+class _Phase(NamedTuple):
+    """Every `stride`th pixel of a convolution's input, from `start`, along one axis.
+
+    These meet the same `taps` of the reversed kernel. The first pixel's first tap reads the
+    upstream gradient at `source`, and each further tap `spacing` further on.
+    """
+
+    start: int
+    count: int
+    taps: range
+    source: int
+    spacing: int
+
+
+@dataclass(frozen=True)
+class Direct:
+    target: Target
+    batch: int
+
+    def matmul(self, op: MatMul, a: Value, b: Value, shape: Shape) -> Value:
+        rows, columns = shape
+        depth = a.shape[not op.transpose_a]
+        down, along = (1, rows) if op.transpose_a else (depth, 1)
+
+        def describe(weights: _Strides) -> list[Contraction]:
+            inner = Axis(depth, along, weights.depth)
+            return [Contraction((Axis(rows, a=down, c=columns),), (inner,), columns)]
+
+        if b.batched:
+            return Product(
+                floats(shape), "weight gradient", (*describe(_Strides(0, 0, 0, columns)),)
+            )(a, b)
+        return self._product("matmul", shape, a, Weights.of(b, backward=op.transpose_b), describe)
+
+    def conv(self, x: Value, kernel: Value, window: Window, groups: int, shape: Shape) -> Value:
+        x = padded(x, window.padding)
+        weights = Weights.of(kernel, groups)
+        pixels, taps = _sliding(x, window, shape)
+
+        def describe(at: _Strides) -> list[Contraction]:
+            depth = (
+                taps[0]._replace(b=at.tap * window.size[1]),
+                taps[1]._replace(b=at.tap),
+                Axis(weights.depth, 1, at.depth),
+            )
+            group = Axis(groups, weights.depth, at.group, weights.columns)
+            return [_grouped(Contraction(pixels, depth, weights.columns), group)]
+
+        return self._product("conv", shape, x, weights, describe)
+
+    def input_gradient(
+        self, upstream: Value, kernel: Value, window: Window, groups: int, shape: Shape
+    ) -> Value:
+        """A convolution with the reversed kernel for each phase of the stride: no zero is read."""
+        phases = [_phases(window, axis, shape[axis + 1]) for axis in (0, 1)]
+        padding = [_reach(phases[axis], upstream.shape[axis + 1]) for axis in (0, 1)]
+        upstream = padded(upstream, padding)
+        weights = Weights.of(kernel, groups, backward=True)
+        a, c = strides_of(upstream.shape), strides_of(shape)
+
+        def one(at: _Strides, down: _Phase, across: _Phase) -> Contraction:
+            b = at.tap * window.size[1], at.tap
+            rows, depth, offsets = [Axis(BATCH, a=a[0], c=c[0])], [], (0, at.offset, 0)
+            for axis, phase in enumerate((down, across)):
+                rows.append(Axis(phase.count, a=a[axis + 1], c=c[axis + 1] * window.stride[axis]))
+                depth.append(
+                    Axis(len(phase.taps), a[axis + 1] * phase.spacing, b[axis] * phase.taps.step)
+                )
+                offsets = (
+                    offsets[0] + (phase.source + padding[axis][0]) * a[axis + 1],
+                    offsets[1] + phase.taps.start * b[axis],
+                    offsets[2] + phase.start * c[axis + 1],
+                )
+            depth.append(Axis(weights.depth, 1, at.depth))
+            product = Contraction(tuple(rows), tuple(depth), weights.columns, offsets=offsets)
+            return _grouped(product, Axis(groups, weights.depth, at.group, weights.columns))
+
+        def describe(at: _Strides) -> list[Contraction]:
+            return [one(at, down, across) for down, across in itertools.product(*phases)]
+
+        return self._product("input gradient", shape, upstream, weights, describe)
+
+    def kernel_gradient(
+        self, x: Value, upstream: Value, window: Window, groups: int, shape: Shape
+    ) -> Value:
+        x = padded(x, window.padding)
+        pixels, taps = _sliding(x, window, upstream.shape)
+        c, inputs, outputs = strides_of(shape), shape[2], shape[3] // groups
+        rows = (taps[0]._replace(c=c[0]), taps[1]._replace(c=c[1]), Axis(inputs, a=1, c=c[2]))
+        depth = tuple(Axis(axis.size, axis.a, b=axis.c) for axis in pixels)
+        product = _grouped(
+            Contraction(rows, depth, outputs), Axis(groups, inputs, outputs, outputs)
+        )
+        return Product(floats(shape), "kernel gradient", (product,))(x, upstream)
+
+    def _product(
+        self,
+        name: str,
+        shape: Shape,
+        a: Value,
+        weights: Weights,
+        describe: Callable[[_Strides], list[Contraction]],
+    ) -> Value:
+        """Use the weights where they lie if they make one dense panel, or else pack them."""
+        b, products = weights.value, describe(_Strides(weights.offset, *weights.strides[:3]))
+        largest = max(products, key=lambda product: abs(product.multiply_adds))
+        width = cost.best_tile(largest.merged(), self.batch, self.target).width
+        if not largest.depthwise and (weights.strides[3] != 1 or width < weights.columns):
+            b = weights.packed(width)
+            group, panel, tap, depth, _ = strides_of(b.shape)
+            products = describe(_Strides(0, group, tap, depth))
+            products = [replace(product, panel=(width, panel)) for product in products]
+        return Product(floats(shape), name, tuple(products))(a, b)
+
+
+def _sliding(x: Value, window: Window, result: Shape) -> tuple[tuple[Axis, ...], list[Axis]]:
+    """The axes that move a window over padded pictures, and those that move within it."""
+    a, c = strides_of(x.shape), strides_of(result)
+    steps = (1, *window.stride)
+    pixels = tuple(Axis(result[i], a=a[i] * steps[i], c=c[i]) for i in range(3))
+    return pixels, [Axis(window.size[i], a=a[i + 1] * window.dilation[i]) for i in (0, 1)]
+
+
+def _grouped(product: Contraction, group: Axis) -> Contraction:
+    """Groups are planes. Where each has one channel, the lanes run over the groups instead."""
+    if group.size > 1 and group.a == group.c == 1:
+        return replace(product, columns=group.size, depthwise=True)
+    return replace(product, planes=(group,))
+
+
+def _phases(window: Window, axis: int, length: int) -> list[_Phase]:
+    stride, dilation = window.stride[axis], window.dilation[axis]
+    common = math.gcd(stride, dilation)
+    phases = []
+    for start in range(min(stride, length)):
+        lowest = start + window.padding[axis][0] - (window.span(axis) - 1)
+        size = window.size[axis]
+        first = next((tap for tap in range(size) if (lowest + tap * dilation) % stride == 0), size)
+        taps = range(first, size, stride // common)
+        source = (lowest + first * dilation) // stride
+        phases.append(
+            _Phase(start, pieces(length - start, stride), taps, source, dilation // common)
+        )
+    return phases
+
+
+def _reach(phases: Sequence[_Phase], length: int) -> tuple[int, int]:
+    """How far the phases read before and after an upstream gradient of this length."""
+    used = [phase for phase in phases if phase.taps]
+    ends = [phase.source + phase.count + (len(phase.taps) - 1) * phase.spacing for phase in used]
+    return max([0, *(-phase.source for phase in used)]), max([length, *ends]) - length

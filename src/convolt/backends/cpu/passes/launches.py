@@ -1,0 +1,73 @@
+"""Decides how threads share the work: a stage by parts of the batch, any other call by tasks."""
+
+from __future__ import annotations
+
+from convolt.backends.cpu import cost
+from convolt.backends.cpu.kernels.base import pieces
+from convolt.backends.cpu.kernels.moves import JoinParts
+from convolt.backends.cpu.passes.calls import Buffer, Call, Launch
+from convolt.backends.cpu.passes.memory import ALIGNMENT
+from convolt.backends.cpu.passes.stages import is_stage
+from convolt.backends.cpu.target import Target
+
+
+def launches(section: int, calls: list[Call], batch: int, target: Target) -> list[Launch]:
+    found: list[Launch] = []
+    if calls and is_stage(section):
+        stage, calls = _stage(calls, batch, target)
+        found.append(stage)
+    for call in calls:
+        fixed = cost.kernel_cycles(max(0, call.kernel.multiply_adds), _fixed_bytes([call]), target)
+        tasks = cost.task_count(_sample_cycles(call, target) * batch + fixed)
+        if tasks == 1 and found and found[-1].tasks == 1 and found[-1].chunk == batch:
+            found[-1].calls.append(call)
+        else:
+            found.append(Launch([call], batch, batch, tasks))
+    for launch in found:
+        for call in launch.calls:
+            if size := call.kernel.scratch(target, launch.chunk):
+                call.scratch = [Buffer((size,), "float32")]
+    return found
+
+
+def _stage(calls: list[Call], batch: int, target: Target) -> tuple[Launch, list[Call]]:
+    """The stage, and the calls that then join its parts' sums."""
+    sums = {x: call for call in calls for x in call.outputs if not x.batched}
+    per_part, chunk = cost.split_batch(
+        sum(_sample_cycles(call, target) for call in calls),
+        _live_bytes(calls),
+        _fixed_bytes(calls),
+        sum(buffer.bytes for buffer in sums),
+        batch,
+        target,
+    )
+    stage, joins = Launch(calls, per_part, chunk), []
+    for joined, call in sums.items() if per_part < batch else ():
+        stride = pieces(joined.bytes, ALIGNMENT) * ALIGNMENT // 4
+        parts = Buffer((pieces(batch, per_part), stride), "float32")
+        call.outputs[call.outputs.index(joined)] = parts
+        stage.per_part_buffers[parts] = 4 * stride
+        join = JoinParts(joined.reduction, joined.bytes // 4, stride, per_part)
+        joins.append(Call(join, [parts], [joined], call.label))
+    return stage, joins
+
+
+def _sample_cycles(call: Call, target: Target) -> float:
+    moved = sum(buffer.bytes for buffer in call.buffers if buffer.batched)
+    return cost.kernel_cycles(max(0, -call.kernel.multiply_adds), moved, target)
+
+
+def _fixed_bytes(calls: list[Call]) -> int:
+    return sum(x.bytes for call in calls for x in call.buffers if not x.batched)
+
+
+def _live_bytes(calls: list[Call]) -> int:
+    """The most that one sample holds between the first and last use of each buffer."""
+    last = {buffer: call for call in calls for buffer in call.buffers}
+    live: set[Buffer] = set()
+    most = 1
+    for call in calls:
+        live.update(buffer for buffer in call.buffers if buffer.batched)
+        most = max(most, sum(buffer.bytes for buffer in live))
+        live = {buffer for buffer in live if last[buffer] is not call}
+    return most

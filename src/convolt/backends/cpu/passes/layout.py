@@ -1,0 +1,69 @@
+"""Operations on layout that the lowering adds to the graph: padding, and packed weights."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from convolt import graph
+from convolt.backends.cpu.kernels.base import Layout, floats, pieces
+from convolt.backends.cpu.kernels.moves import Pack
+from convolt.graph import Value
+from convolt.graph.value import Op
+from convolt.graph.window import Pair
+
+
+@dataclass(frozen=True)
+class Pad(Op):
+    """Kernels then need no edge cases. It is nearly free: the producing loop writes the inside."""
+
+    padding: tuple[Pair, Pair]
+    value: float
+
+    def infer(self, inputs: Sequence[Value]) -> Layout:
+        batch, height, width, channels = inputs[0].shape
+        down, across = map(sum, self.padding)
+        return (batch, height + down, width + across, channels), "float32"
+
+
+def padded(x: Value, padding: Sequence[Pair], value: float = 0) -> Value:
+    return Pad((padding[0], padding[1]), value)(x) if any(map(sum, padding)) else x
+
+
+def padded_to(x: Value, before: Pair, size: Pair) -> Value:
+    return padded(x, [(before[i], size[i] - before[i] - x.shape[i + 1]) for i in (0, 1)])
+
+
+def unpadded(x: Value, padding: Sequence[Pair]) -> Value:
+    for axis, (before, after) in enumerate(padding, start=1):
+        if before or after:
+            x = graph.narrow(x, axis, before, x.shape[axis] - after)
+    return x
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A kernel, seen as one (depth, columns) matrix for each group and tap."""
+
+    value: Value
+    groups: int
+    taps: int
+    depth: int
+    columns: int
+    offset: int
+    strides: tuple[int, int, int, int]
+
+    @classmethod
+    def of(cls, kernel: Value, groups: int = 1, *, backward: bool = False) -> Weights:
+        """On the way back, the taps are reversed and each matrix is transposed."""
+        *_, inputs, width = kernel.shape
+        outputs, tap = width // groups, inputs * width
+        taps = kernel.size // tap
+        if backward:
+            strides = outputs, -tap, 1, width
+            return cls(kernel, groups, taps, outputs, inputs, (taps - 1) * tap, strides)
+        return cls(kernel, groups, taps, inputs, outputs, 0, (outputs, tap, width, 1))
+
+    def packed(self, width: int) -> Value:
+        shape = self.groups, pieces(self.columns, width), self.taps, self.depth, width
+        return Pack(floats(shape), self.columns, self.offset, self.strides)(self.value)

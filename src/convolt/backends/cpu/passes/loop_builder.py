@@ -1,0 +1,79 @@
+"""A fused loop while it can still grow."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from convolt.backends.cpu.kernels.base import strides_of
+from convolt.backends.cpu.kernels.loop import Access, Apply, Loop, Number, Step, Store
+from convolt.backends.cpu.passes.calls import Buffer, Call
+from convolt.graph import Shape, Value
+from convolt.graph.leaves import Constant
+from convolt.graph.pointwise import Cast, Pointwise
+
+
+class View(NamedTuple):
+    """An array within a buffer. Axes of size 1 have stride 0, so that they broadcast."""
+
+    buffer: Buffer
+    offset: int
+    strides: tuple[int, ...]
+
+    @classmethod
+    def dense(cls, buffer: Buffer, shape: Shape) -> View:
+        pairs = zip(shape, strides_of(shape), strict=True)
+        return cls(buffer, 0, tuple(stride * (size != 1) for size, stride in pairs))
+
+
+def domain_of(shape: Shape) -> Shape:
+    """The shape without leading ones, which broadcasting ignores."""
+    return domain_of(shape[1:]) if shape[:1] == (1,) else shape
+
+
+@dataclass(eq=False)
+class LoopBuilder:
+    domain: Shape
+    label: str
+    values: dict[Value, int] = field(default_factory=dict)
+    """The step that gives each value."""
+    steps: list[Step] = field(default_factory=list)
+    stores: list[tuple[int, View, str | None]] = field(default_factory=list)
+    inputs: list[Buffer] = field(default_factory=list)
+
+    def add(self, nodes: Sequence[Value], views: Mapping[Value, View]) -> None:
+        """Add values, inputs first. Those with a view are loaded, and the others computed."""
+        for node in nodes:
+            if node in self.values:
+                continue
+            operands = () if node in views else tuple(self.values[x] for x in node.inputs)
+            match node.op:
+                case _ if node in views:
+                    self.steps.append(self._access(views[node], self.inputs, 0))
+                case Constant() as constant:
+                    self.steps.append(Number(constant.array.item(), node.dtype))
+                case Pointwise(function) | Cast(function):
+                    self.steps.append(Apply(function, operands))
+                case _:  # A broadcast: the loop repeats its operand anyway.
+                    self.values[node] = operands[0]
+                    continue
+            self.values[node] = len(self.steps) - 1
+
+    def store(self, node: Value, view: View, reduction: str | None = None) -> None:
+        self.stores.append((self.values[node], view, reduction))
+
+    def finish(self) -> Call:
+        outputs: list[Buffer] = []
+        stores = tuple(
+            Store(step, self._access(view, outputs, len(self.inputs)), reduction)
+            for step, view, reduction in self.stores
+        )
+        loop = Loop(self.domain, tuple(self.steps), stores).merged()
+        return Call(loop, self.inputs, outputs, self.label)
+
+    def _access(self, view: View, buffers: list[Buffer], first: int) -> Access:
+        if view.buffer not in buffers:
+            buffers.append(view.buffer)
+        strides = (0,) * len(self.domain) + view.strides
+        return Access(first + buffers.index(view.buffer), view.offset, strides[len(view.strides) :])

@@ -1,0 +1,152 @@
+"""Chooses a kernel for each primitive that is not pointwise, a reduction or a view."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from convolt import graph
+from convolt.backends.cpu import cost
+from convolt.backends.cpu.kernels import moves, pooling
+from convolt.backends.cpu.kernels.base import Layout, SecondResult, floats
+from convolt.backends.cpu.passes.direct import Direct
+from convolt.backends.cpu.passes.invariants import invariants
+from convolt.backends.cpu.passes.layout import Weights, padded, unpadded
+from convolt.backends.cpu.passes.tiled import Tiled
+from convolt.backends.cpu.target import Target
+from convolt.graph import Program, Shape, Value, Window
+from convolt.graph.leaves import Leaf, Rows
+from convolt.graph.pooling import Pool, PoolGradient
+from convolt.graph.products import Conv, ConvInputGradient, ConvKernelGradient, MatMul
+from convolt.graph.shapes import Gather
+from convolt.graph.window import Pair
+
+
+@dataclass(frozen=True)
+class Table(Leaf):
+    """A whole table of data. Only its address is known to the graph."""
+
+    name: str
+
+
+def lower(program: Program, batch: int, target: Target) -> Program:
+    return program.rewritten(_Lowering(program, batch, target).replace)
+
+
+class _Lowering:
+    def __init__(self, program: Program, batch: int, target: Target) -> None:
+        self.batch, self.target = batch, target
+        self.direct = Direct(target, batch)
+        self.fixed = invariants(program)
+        self.new: dict[Value, Value] = {}
+        self.unpooled = {
+            (node.inputs[0], node.op.window)
+            for node in program.nodes
+            if isinstance(node.op, PoolGradient)
+        }
+        self.input_gradients = {
+            (node.inputs[0], node.op): node
+            for node in program.nodes
+            if isinstance(node.op, ConvInputGradient)
+        }
+
+    def replace(self, node: Value, inputs: tuple[Value, ...]) -> Value:
+        if node not in self.new:
+            self.new[node] = self._lowered(node, inputs)
+        return self.new[node]
+
+    def _lowered(self, node: Value, inputs: tuple[Value, ...]) -> Value:
+        results = ((node.shape, node.dtype),)
+        match node.op:
+            case Rows(dtype=dtype, name=name):
+                return moves.TakeRows(results)(Table((), dtype, name)(), graph.row_numbers())
+            case Gather(axis):
+                return moves.Gather(results, axis, inputs[0].shape[axis])(*inputs)
+            case MatMul() as op:
+                return self.direct.matmul(op, inputs[0], inputs[1], node.shape)
+            case Conv() as op:
+                return self._conv(node, op, *inputs)
+            case ConvInputGradient() as op:
+                return self._input_gradient(node, op, *inputs)
+            case ConvKernelGradient() as op:
+                return self._kernel_gradient(node, op, *inputs)
+            case Pool(function, window):
+                return _pool(function, window, inputs[0], (node.inputs[0], window) in self.unpooled)
+            case PoolGradient(function, window):
+                return _unpool(function, window, *inputs)
+        return node.op(*inputs)
+
+    def _conv(self, node: Value, op: Conv, x: Value, kernel: Value) -> Value:
+        before = op.window.padding[0][0], op.window.padding[1][0]
+        if tiled := self._tiled(op, x, node.shape, before, node.inputs[1] in self.fixed):
+            return tiled.convolve("conv", x, Weights.of(kernel))
+        return self.direct.conv(x, kernel, op.window, op.groups, node.shape)
+
+    def _input_gradient(
+        self, node: Value, op: ConvInputGradient, upstream: Value, kernel: Value
+    ) -> Value:
+        fixed = node.inputs[1] in self.fixed
+        if tiled := self._tiled(op, upstream, node.shape, _reversed_padding(op.window), fixed):
+            return tiled.convolve("input gradient", upstream, Weights.of(kernel, backward=True))
+        return self.direct.input_gradient(upstream, kernel, op.window, op.groups, node.shape)
+
+    def _kernel_gradient(
+        self, node: Value, op: ConvKernelGradient, x: Value, upstream: Value
+    ) -> Value:
+        tiled = self._tiled(op, upstream, x.shape, _reversed_padding(op.window), fixed=False)
+        if not tiled:
+            return self.direct.kernel_gradient(x, upstream, op.window, op.groups, node.shape)
+        twin = self.input_gradients.get((node.inputs[1], ConvInputGradient(op.window, 1, x.shape)))
+        kernel = None if twin is None else self.new.get(twin.inputs[1])
+        weights = None if kernel is None else Weights.of(kernel, backward=True)
+        gradient, backward = tiled.gradients(x, upstream, weights)
+        if twin is not None and backward is not None:
+            self.new.setdefault(twin, backward)
+        return gradient
+
+    def _tiled(
+        self,
+        op: Conv | ConvInputGradient | ConvKernelGradient,
+        source: Value,
+        result: Shape,
+        before: Pair,
+        fixed: bool,
+    ) -> Tiled | None:
+        """Winograd's algorithm, where it applies and pays."""
+        window, channels = op.window, (source.shape[3], result[3])
+        widest = [max(pads) - size for pads, size in zip(window.padding, window.size, strict=True)]
+        if max(op.groups, *window.stride, *window.dilation) > 1 or max(widest) >= 0:
+            return None
+        tiling = cost.winograd_tiling(
+            (result[1], result[2]),
+            window.size,
+            channels,
+            self.batch,
+            self.target,
+            fixed_weights=fixed,
+        )
+        return tiling and Tiled(tiling, *channels, before, self.target, self.batch)
+
+
+def _reversed_padding(window: Window) -> Pair:
+    top, left = (window.size[axis] - 1 - window.padding[axis][0] for axis in (0, 1))
+    return top, left
+
+
+def _pool(function: str, window: Window, x: Value, for_gradient: bool) -> Value:
+    shape = window.output_shape(x)
+    x = padded(x, window.padding, -math.inf if function == "max" else 0)
+    results: tuple[Layout, ...] = floats(shape)
+    if for_gradient and function == "max":
+        results += ((shape, "uint8" if math.prod(window.size) <= 256 else "int32"),)
+    return pooling.Pool(results, function, window.size, window.stride, x.shape, shape)(x)
+
+
+def _unpool(function: str, window: Window, x: Value, upstream: Value) -> Value:
+    """The winners come from the forward kernel, once equal nodes are shared."""
+    winners = [SecondResult()(_pool(function, window, x, True))] if function == "max" else []
+    shape = padded(x, window.padding).shape
+    unpool = pooling.Unpool(
+        floats(shape), function, window.size, window.stride, shape, upstream.shape
+    )
+    return unpadded(unpool(upstream, *winners), window.padding)

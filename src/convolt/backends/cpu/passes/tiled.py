@@ -1,0 +1,128 @@
+"""Builds a Winograd convolution, or both of its gradients, from kernels.
+
+The input gradient is itself a convolution, of the upstream gradient with the reversed kernel. The
+kernel gradient is taken as that convolution's, so that both share one transform.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from convolt.backends.cpu import cost
+from convolt.backends.cpu.kernels.base import SecondResult, floats
+from convolt.backends.cpu.kernels.contraction import Contraction
+from convolt.backends.cpu.kernels.product import Product
+from convolt.backends.cpu.kernels.tiling import SKEW, Tiling
+from convolt.backends.cpu.kernels.transforms import transposed
+from convolt.backends.cpu.kernels.winograd import (
+    Collect,
+    Regrid,
+    Spread,
+    Winograd,
+    plane_products,
+    plane_sums,
+)
+from convolt.backends.cpu.passes.layout import Weights, padded_to
+from convolt.backends.cpu.target import Target
+from convolt.graph import BATCH, Shape, Value
+from convolt.graph.window import Pair
+
+
+@dataclass(frozen=True)
+class Tiled:
+    """A convolution of stride 1 from `inputs` to `outputs` channels, padded by `before`."""
+
+    tiling: Tiling
+    inputs: int
+    outputs: int
+    before: Pair
+    target: Target
+    batch: int
+
+    def convolve(self, name: str, x: Value, weights: Weights) -> Value:
+        if self._fused(sums=False):
+            kernel = self._kernel(name, [self._pictures], sums=False)
+            return kernel(self._padded(x), self._transformed(weights))
+        rows = self._spread(self._padded(x), overlap=True)
+        shape = BATCH, self.tiling.tiles, self.tiling.row_size(self.outputs)
+        products = self._product(name, shape, self._products(self._width))
+        collect = Collect(floats(self._pictures), self.tiling, self.outputs)
+        return collect(products(rows, self._transformed(weights)))
+
+    def gradients(
+        self, x: Value, upstream: Value, weights: Weights | None
+    ) -> tuple[Value, Value | None]:
+        """The kernel's gradient and, if the weights are given, the input's."""
+        tiling = self.tiling
+        patches = padded_to(x, (0, 0), tiling.covered(overlap=False))
+        shape = tiling.planes, self.inputs * self.outputs + SKEW
+        if not self._fused(sums=True):
+            rows = self._spread(self._padded(upstream), overlap=True)
+            layouts = self._layout(self.outputs), self._layout(self.inputs)
+            sums = plane_sums(tiling.planes, -tiling.tiles, self.outputs, self.inputs, *layouts)
+            left = self._spread(patches, overlap=False)
+            backward = weights and self.convolve("input gradient", upstream, weights)
+            return self._untransformed(
+                self._product("kernel gradient", shape, sums)(left, rows)
+            ), backward
+        if not weights:
+            kernel = self._kernel("kernel gradient", [shape], sums=True)
+            return self._untransformed(kernel(self._padded(upstream), patches)), None
+        kernel = self._kernel("both gradients", [self._pictures, shape], sums=True)
+        both = kernel(self._padded(upstream), self._transformed(weights), patches)
+        return self._untransformed(SecondResult()(both)), both
+
+    @property
+    def _pictures(self) -> Shape:
+        return BATCH, *self.tiling.picture, self.outputs
+
+    @property
+    def _width(self) -> int:
+        return cost.best_tile(self._products(None).merged(), self.batch, self.target).width
+
+    def _fused(self, *, sums: bool) -> bool:
+        pairs = self.inputs * self.outputs
+        return cost.fuses_winograd(self.tiling, pairs, self.batch, self.target, sums)
+
+    def _layout(self, channels: int) -> Pair:
+        return self.tiling.row_size(channels), channels
+
+    def _padded(self, x: Value) -> Value:
+        return padded_to(x, self.before, self.tiling.covered(overlap=True))
+
+    def _spread(self, x: Value, *, overlap: bool) -> Value:
+        shape = BATCH, self.tiling.tiles, self.tiling.row_size(x.shape[3])
+        return Spread(floats(shape), self.tiling, x.shape[3], overlap)(x)
+
+    def _products(self, width: int | None) -> Contraction:
+        layouts = self._layout(self.inputs), self._layout(self.outputs)
+        planes, tiles = self.tiling.planes, -self.tiling.tiles
+        return plane_products(planes, tiles, self.inputs, self.outputs, *layouts, width)
+
+    def _product(self, name: str, shape: Shape, contraction: Contraction) -> Product:
+        flops = -2 * self.tiling.direct_products * self.inputs * self.outputs
+        return Product(floats(shape), f"winograd {name}", (contraction,), flops)
+
+    def _kernel(self, name: str, shapes: list[Shape], *, sums: bool) -> Winograd:
+        width = self._width if self._pictures in shapes else None
+        return Winograd(
+            floats(*shapes), f"winograd {name}", self.tiling, self.inputs, self.outputs, width, sums
+        )
+
+    def _transformed(self, weights: Weights) -> Value:
+        packed = weights.packed(self._width)
+        _, panels, taps, depth, width = packed.shape
+        size = depth * width
+        down, across = (matrices.kernel for matrices in self.tiling.matrices)
+        shape = self.tiling.planes, panels * size + SKEW
+        regrid = Regrid(
+            floats(shape), down, across, panels, size, (taps * size, size), (size, shape[1])
+        )
+        return regrid(packed)
+
+    def _untransformed(self, sums: Value) -> Value:
+        """Reversing the matrices' rows undoes the reversal of the taps."""
+        down, across = (transposed(matrices.kernel)[::-1] for matrices in self.tiling.matrices)
+        size = self.inputs * self.outputs
+        shape = *self.tiling.taps, self.outputs, self.inputs
+        return Regrid(floats(shape), down, across, 1, size, (0, sums.shape[1]), (0, size))(sums)

@@ -1,0 +1,211 @@
+"""Values in generated code. Python's operators on them emit instructions."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    from convolt.backends.cpu.emitter import Emitter
+
+ELEMENTS = {"float32": "float", "int32": "i32", "uint16": "i16", "uint8": "i8"}
+
+Index: TypeAlias = "int | Register"
+"""An integer known while generating, or one known at run time."""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Register:
+    """A vector of `lanes` elements, or a scalar when `lanes` is 0."""
+
+    emitter: Emitter
+    name: str
+    element: str
+    lanes: int = 0
+
+    @property
+    def type(self) -> str:
+        return type_name(self.element, self.lanes)
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
+
+    def like(self, value: Register | float) -> Register:
+        if isinstance(value, Register):
+            return value
+        return self.emitter.constant(value, self.element, self.lanes)
+
+    def _binary(self, integer: str, real: str, other: Register | float) -> Register:
+        opcode = real if self.element == "float" else integer
+        text = f"{opcode} {self}, {self.like(other).name}"
+        return self.emitter.define(text, self.element, self.lanes)
+
+    def _compare(self, integer: str, real: str, other: Register | float) -> Register:
+        opcode = f"fcmp {real}" if self.element == "float" else f"icmp {integer}"
+        return self.emitter.define(f"{opcode} {self}, {self.like(other).name}", "i1", self.lanes)
+
+    def __add__(self, other: Register | float) -> Register:
+        return self if other == 0 else self._binary("add", "fadd", other)
+
+    def __mul__(self, other: Register | float) -> Register:
+        return self if other == 1 else self._binary("mul", "fmul", other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __sub__(self, other: Register | float) -> Register:
+        return self._binary("sub", "fsub", other)
+
+    def __rsub__(self, other: float) -> Register:
+        return self.like(other) - self
+
+    def __neg__(self) -> Register:
+        return -0.0 - self
+
+    def __truediv__(self, other: Register | float) -> Register:
+        return self._binary("", "fdiv", other)
+
+    def __floordiv__(self, other: Index) -> Register:
+        return self if other == 1 else self._binary("udiv", "", other)
+
+    def __rfloordiv__(self, other: int) -> Register:
+        return self.like(other) // self
+
+    def __and__(self, other: Index) -> Register:
+        return self._binary("and", "", other)
+
+    def __or__(self, other: Index) -> Register:
+        return self._binary("or", "", other)
+
+    __rand__ = __and__
+
+    def __xor__(self, other: Index) -> Register:
+        return self._binary("xor", "", other)
+
+    def __invert__(self) -> Register:
+        return self ^ -1
+
+    def __lshift__(self, other: Index) -> Register:
+        return self._binary("shl", "", other)
+
+    def __rshift__(self, other: Index) -> Register:
+        return self._binary("lshr", "", other)
+
+    def __lt__(self, other: Register | float) -> Register:
+        return self._compare("slt", "olt", other)
+
+    def __le__(self, other: Register | float) -> Register:
+        return self._compare("sle", "ole", other)
+
+    def __gt__(self, other: Register | float) -> Register:
+        return self._compare("sgt", "ogt", other)
+
+    def __ge__(self, other: Register | float) -> Register:
+        return self._compare("sge", "oge", other)
+
+    def equals(self, other: Register | float) -> Register:
+        return self._compare("eq", "oeq", other)
+
+    def choose(self, if_true: Register | float, if_false: Register | float) -> Register:
+        """Select by this condition. Two plain numbers are taken as indices."""
+        typed = next((x for x in (if_true, if_false) if isinstance(x, Register)), None)
+        typed = typed or self.emitter.constant(0, "i64")
+        text = f"select {self}, {typed.like(if_true)}, {typed.like(if_false)}"
+        return self.emitter.define(text, typed.element, typed.lanes)
+
+    def at_least(self, bound: Register | float) -> Register:
+        return (self < bound).choose(self.like(bound), self)
+
+    def at_most(self, bound: Register | float) -> Register:
+        return (self > bound).choose(self.like(bound), self)
+
+    def convert(self, opcode: str, element: str) -> Register:
+        text = f"{opcode} {self} to {type_name(element, self.lanes)}"
+        return self.emitter.define(text, element, self.lanes)
+
+    def intrinsic(self, name: str, *others: Register | float) -> Register:
+        """Call an LLVM intrinsic whose operands and result all have this type."""
+        operands = [self, *map(self.like, others)]
+        return self.emitter.call(f"llvm.{name}.{self.suffix}", operands, self.element, self.lanes)
+
+    @property
+    def suffix(self) -> str:
+        """This type as LLVM spells it in an intrinsic's name."""
+        return (f"v{self.lanes}" if self.lanes else "") + self.element.replace("float", "f32")
+
+    def multiply_add(self, factor: Register | float, addend: Register | float) -> Register:
+        return self.intrinsic("fmuladd", factor, addend)
+
+    def shuffle(self, lanes: Iterable[int], other: Register | None = None) -> Register:
+        """Pick lanes from this vector followed by `other`, or by zeros."""
+        picks = [f"i32 {lane}" for lane in lanes]
+        mask = f"<{len(picks)} x i32> <{', '.join(picks)}>"
+        text = f"shufflevector {self}, {other or self.like(0)}, {mask}"
+        return self.emitter.define(text, self.element, len(picks))
+
+    def resized(self, lanes: int) -> Register:
+        """The first lanes, or all of them followed by zeros."""
+        if lanes == self.lanes:
+            return self
+        return self.shuffle(min(lane, self.lanes) for lane in range(lanes))
+
+
+@dataclass(frozen=True, slots=True)
+class Pointer:
+    """An address. Constant offsets are kept apart, so that they end up in the instructions."""
+
+    base: Register
+    element: str = "float"
+    offset: int = 0
+
+    def __add__(self, elements: Index) -> Pointer:
+        if isinstance(elements, int):
+            return Pointer(self.base, self.element, self.offset + elements)
+        return Pointer(self._moved(str(elements)), self.element, self.offset)
+
+    def _moved(self, elements: str) -> Register:
+        text = f"getelementptr {self.element}, {self.base}, {elements}"
+        return self.base.emitter.define(text, "ptr")
+
+    @property
+    def address(self) -> Register:
+        return self._moved(f"i64 {self.offset}") if self.offset else self.base
+
+    def to(self, element: str) -> Pointer:
+        return replace(self, base=self.address, element=element, offset=0)
+
+    def load(self, lanes: int = 0, count: int | None = None) -> Register:
+        """Load a scalar, or a vector of which only the first `count` elements are read."""
+        count = lanes if count is None else count
+        text = f"load {type_name(self.element, count)}, {self.address}, align 1"
+        return self.base.emitter.define(text, self.element, count).resized(lanes)
+
+    def broadcast(self, lanes: int) -> Register:
+        return self.load(1).shuffle([0] * lanes)
+
+    def store(self, value: Register | float, count: int | None = None) -> None:
+        """Store a value: of a vector, only the first `count` elements."""
+        emitter = self.base.emitter
+        if not isinstance(value, Register):
+            value = emitter.constant(value, self.element, count or 0)
+        emitter.write(f"store {value.resized(count or value.lanes)}, {self.address}, align 1")
+
+    def prefetch(self) -> None:
+        """Ask for a line in the second-level cache. Any address is safe."""
+        emitter = self.base.emitter
+        hints = [emitter.constant(hint, "i32") for hint in (0, 2, 1)]  # Read; keep; data.
+        emitter.call("llvm.prefetch.p0", [self.address, *hints])
+
+
+def type_name(element: str, lanes: int) -> str:
+    return f"<{lanes} x {element}>" if lanes else element
+
+
+def literal(value: float, element: str, lanes: int) -> str:
+    if element == "float":  # LLVM spells a float as the bits of the equal double.
+        (rounded,) = struct.unpack("f", struct.pack("f", value))
+        text = "0x" + struct.pack(">d", rounded).hex()
+    else:
+        text = str(int(value))
+    return f"splat ({element} {text})" if lanes else text

@@ -1,0 +1,1 @@
+"""What runs a plan: the generated driver, the team of threads, and the arena."""

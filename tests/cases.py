@@ -1,0 +1,128 @@
+"""Seeded random uses of the primitives. Each gives a function of graph values, and their shapes."""
+
+import numpy as np
+
+from convolt import graph
+from convolt.graph import BATCH, Window
+
+CHANNELS = [1, 3, 8, 17, 33]
+
+
+def pick(random, options):
+    return options[random.integers(len(options))]
+
+
+def pair(random, low, high):
+    return tuple(random.integers(low, high + 1, 2).tolist())
+
+
+def window_and_picture(random, size, stride, dilation, most_padding):
+    spans = [Window(size, stride, dilation).span(axis) for axis in (0, 1)]
+    picture = tuple(span + extra for span, extra in zip(spans, pair(random, 0, 9), strict=True))
+    padding = pick(random, ["same", "valid", pair(random, 0, most_padding)])
+    return Window.over(picture, size, stride, dilation, padding), picture
+
+
+def convolution(window, picture, inputs, outputs, groups=1):
+    shapes = (BATCH, *picture, inputs * groups), (*window.size, inputs, outputs * groups)
+    return lambda x, kernel: graph.conv(x, kernel, window, groups), *shapes
+
+
+def conv(random):
+    size, stride = pair(random, 1, 5), pair(random, 1, 3)
+    window, picture = window_and_picture(random, size, stride, pair(random, 1, 2), 3)
+    channels = pick(random, CHANNELS), pick(random, CHANNELS)
+    return convolution(window, picture, *channels, groups=pick(random, [1, 1, 2, 3]))
+
+
+def depthwise(random):
+    size, stride = (
+        pick(random, [(3, 3), (5, 5), pair(random, 1, 7)]),
+        pick(random, [(1, 1), (2, 2)]),
+    )
+    window, picture = window_and_picture(random, size, stride, pick(random, [(1, 1), (2, 1)]), 2)
+    return convolution(window, picture, 1, pick(random, [1, 1, 2]), pick(random, [3, 17, 33, 72]))
+
+
+def winograd(random):
+    """Shapes on which the CPU backend takes Winograd's algorithm."""
+    size = pick(random, [(3, 3), (3, 3), (5, 5), (2, 4), (1, 3)])
+    picture = pick(random, [pair(random, 6, 12), pair(random, 40, 50)])
+    window = Window.over(picture, size, (1, 1), (1, 1), pick(random, ["same", "valid"]))
+    return convolution(window, picture, pick(random, [33, 48]), pick(random, [32, 40, 70]))
+
+
+def pool(random):
+    size = pick(random, [(2, 2), (3, 3), pair(random, 1, 5), (17, 16)])
+    stride = pick(random, [size, pair(random, 1, 3)])
+    window, picture = window_and_picture(random, size, stride, (1, 1), min(size) - 1)
+    function = pick(
+        random,
+        [
+            lambda x: graph.max_pool(x, window),
+            lambda x: graph.max_pool(graph.maximum(x, 0) + x * 0, window),
+            lambda x: graph.average_pool(x, window, count_padding=False),
+            lambda x: graph.average_pool(x, window, count_padding=True),
+        ],
+    )
+    return function, (BATCH, *picture, pick(random, CHANNELS))
+
+
+def matmul(random):
+    rows, depth, columns = (pick(random, [*CHANNELS, 70, 1500]) for _ in range(3))
+    flip_a, flip_b = pick(random, [False, False, True]), pick(random, [False, True])
+    a = (depth, rows) if flip_a else (pick(random, [BATCH, BATCH, rows]), depth)
+    b = (columns, depth) if flip_b else (depth, columns)
+    return lambda a, b: graph.matmul(a, b, transpose_a=flip_a, transpose_b=flip_b), a, b
+
+
+def random_shape(random):
+    sizes = [pick(random, [1, 2, 5, 9]) for _ in range(random.integers(3))]
+    return (*pick(random, [(BATCH,), (BATCH,), ()]), *sizes, pick(random, [*CHANNELS, 300]))
+
+
+def pointwise(random):
+    shape = random_shape(random)
+    other = tuple(pick(random, [size, size, 1]) for size in shape)[
+        random.integers(len(shape) + 1) :
+    ]
+
+    def function(a, b):
+        smooth = graph.exp(a * b / 4) - graph.log(a * a + 1) + graph.sqrt(abs(b) + 1) / (2 + b**2)
+        steps = graph.floor(a * 4) + (a <= b) + graph.cast(graph.cast(b * 8, "int32"), "float32")
+        return graph.where(a > b, smooth, graph.minimum(-a, b)) + graph.maximum(a, b) * steps
+
+    return function, shape, other
+
+
+def reduction(random):
+    shape = random_shape(random)
+    axes = [axis for axis in range(len(shape)) if random.random() < 0.5]
+    reduce = pick(random, [graph.reduce_sum, graph.reduce_max, graph.reduce_mean])
+    keepdims = pick(random, [False, True])
+    return lambda x: reduce(x * x, axes, keepdims=keepdims), shape
+
+
+def rearrangement(random):
+    shape = random_shape(random)
+    first = int(shape[0] == BATCH)
+    order = [*range(first), *random.permutation(range(first, len(shape))).tolist()]
+    axis = int(random.integers(first, len(shape)))
+
+    def function(a, b):
+        joined = graph.concat([a, graph.exp(b), a], axis)
+        part = graph.narrow(joined, axis, 1, joined.shape[axis] - 1)
+        moved = graph.transpose(part * 2, order)
+        return graph.reshape(moved, (*shape[:first], moved.size)) + 1
+
+    return function, shape, shape
+
+
+KINDS = [conv, depthwise, winograd, pool, matmul, pointwise, reduction, rearrangement]
+
+
+def draw(kind, seed):
+    """A case, the planned batch, and a count of rows that leaves a shorter last batch or none."""
+    random = np.random.default_rng([KINDS.index(kind), seed])
+    batch = pick(random, [1, 3, 9, 16])
+    return kind(random), batch, batch + int(random.integers(batch))
