@@ -30,15 +30,19 @@ class PyTorch(Library):
         torch.backends.cuda.matmul.allow_tf32 = settings.precision == "tf32"
         self.device = "cuda" if settings.device == "gpu" else "cpu"
         self.bfloat16 = "bfloat16" in (variant, settings.precision)
-        self.module = network(case).to(self.device, memory_format=torch.channels_last)
+        # Channels last is faster everywhere but on a GPU without its tensor cores.
+        plain = self.device == "cuda" and settings.precision == "float32"
+        self.layout = torch.contiguous_format if plain else torch.channels_last
+        self.module = network(case).to(self.device, memory_format=self.layout)
         self.loss = self._loss
         if variant == "compile":
             cuda_graphs = "reduce-overhead" if self.device == "cuda" else None
             self.loss = torch.compile(self._loss, mode=cuda_graphs)
 
     def _outputs(self, x: Tensor) -> Tensor:
+        x = x.movedim(-1, 1).contiguous(memory_format=self.layout)
         with torch.autocast(self.device, torch.bfloat16, enabled=self.bfloat16):
-            return self.module((x if x.is_floating_point() else x / 255).movedim(-1, 1)).float()
+            return self.module(x if x.is_floating_point() else x / 255).float()
 
     def _loss(self, x: Tensor, y: Tensor) -> Tensor:
         return torch.nn.functional.cross_entropy(self._outputs(x), y)

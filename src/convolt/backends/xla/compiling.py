@@ -16,14 +16,17 @@ _WHOLE_LOOP_AS_CUDA_GRAPH: dict[str, Any] = {
         "FUSION,DYNAMIC_SLICE_FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,CONVOLUTION,WHILE"
     ),
     "xla_gpu_graph_min_graph_size": 1,
+    "xla_gpu_command_buffer_scheduling_mode": "CONCURRENT",
 }
 
 
-def compiled(lowered: Lowered, mesh: Mesh) -> Compiled:
+def compiled(lowered: Lowered, mesh: Mesh, precision: str) -> Compiled:
     if mesh.size == 1 and mesh.devices[0].platform == "gpu":
+        # Without tensor cores, cuDNN's kernels take channels first, and would transpose each time.
+        layout = {"xla_gpu_force_conv_nchw": precision == "float32"}
         # Not every release of XLA has these options, and not every convolution can be recorded.
         with suppress(jax.errors.JaxRuntimeError):
-            return _recorded(lowered.compile(_WHOLE_LOOP_AS_CUDA_GRAPH))
+            return _recorded(lowered.compile(_WHOLE_LOOP_AS_CUDA_GRAPH | layout))
     return lowered.compile()
 
 

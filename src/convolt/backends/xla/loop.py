@@ -75,7 +75,7 @@ class XlaExecutable(Executable):
         lowered = jax.jit(run_steps, donate_argnums=0, out_shardings=shardings).lower(
             *self._split(variables), self.feeder.feed_layout(), whole((), "int32")
         )
-        return compiled(lowered, device.mesh)
+        return compiled(lowered, device.mesh, device.precision)
 
     def _split(self, variables: dict[str, Any]) -> tuple[Tensors, Tensors]:
         """The variables that the program updates, and those that it only reads."""
