@@ -12,6 +12,7 @@ from convolt import nn
 from convolt.backends.device import Array
 from convolt.data.memory import prefetch
 from convolt.errors import choice
+from convolt.machine import available_cores
 from convolt.training import inference
 from convolt.training.checkpoint import Checkpoint, Saver
 from convolt.training.engine import planned_batch
@@ -137,9 +138,7 @@ class Run:
                 )
         device, threads, precision = self.network.engine.options
         if threads is None and self.world.neighbours > 1:
-            from joblib import cpu_count
-
-            threads = max(1, cpu_count() // self.world.neighbours)
+            threads = max(1, available_cores() // self.world.neighbours)
             self.network.engine = self.network.engine.reopened(device, threads, precision)
 
     def _settings(self) -> dict[str, Any]:

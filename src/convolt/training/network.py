@@ -10,7 +10,6 @@ from types import MappingProxyType
 from typing import Any
 
 import numpy as np
-import psutil
 from numpy.typing import ArrayLike
 
 from convolt import graph, nn
@@ -19,6 +18,7 @@ from convolt.data import ResizeRule, unit_pixels
 from convolt.data.resizing import deepened
 from convolt.errors import invalid, suggestion, whole
 from convolt.graph import Program, Shape, Value
+from convolt.machine import available_memory
 from convolt.training.engine import Compiled, Engine
 from convolt.training.history import History
 from convolt.training.inputs import Normalization, are_pictures, as_samples, checked_scale, decoded
@@ -246,10 +246,10 @@ _DEFAULT_RULE = ResizeRule()
 
 
 def _require_memory(size: int) -> None:
-    if size > (memory := psutil.virtual_memory().total):
+    if size > (memory := available_memory()):
         raise MemoryError(
-            f"the model's weights need {size / 2**30:,.1f} GiB, and this machine has "
-            f"{memory / 2**30:,.1f} GiB: use fewer units, or pool before Dense"
+            f"the model's weights need {size / 2**30:,.1f} GiB, and "
+            f"{memory / 2**30:,.1f} GiB are free: use fewer units, or pool before Dense"
         )
 
 

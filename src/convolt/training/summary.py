@@ -95,12 +95,12 @@ def profile(network: Network, batch: int, optimizer: nn.Optimizer) -> Profile:
     kernels = measure(int(np.clip(_PROFILED_SECONDS / max(first, 1e-9), 2, _MOST_PROFILED_STEPS)))
     seconds = sum(kernel.seconds for kernel in kernels)
     cells = [
-        [x.layer, x.kernel, f"{x.seconds * 1e3:.3f}", f"{x.seconds / seconds:.1%}", _rate(x)]
+        [x.layer, x.kernel, f"{x.seconds * 1e6:,.1f}", f"{x.seconds / seconds:.1%}", _rate(x)]
         for x in kernels
     ]
     whole = KernelTime("", "", seconds, sum(kernel.flops for kernel in kernels))
     result = Profile.of(
-        [["layer", "kernel", "ms", "share", "GFLOP/s"], *cells],
+        [["layer", "kernel", "µs", "share", "GFLOP/s"], *cells],
         f"a step of {batch} samples takes {seconds * 1e3:.3f} ms, at {_rate(whole) or 0} GFLOP/s",
         text_columns=2,
     )
