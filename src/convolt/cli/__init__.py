@@ -59,5 +59,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         app(arguments, prog_name="convolt")
     except USER_ERRORS as error:
-        complain(error)
+        complain(str(error) or type(error).__name__)
         sys.exit(1)

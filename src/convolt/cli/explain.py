@@ -37,7 +37,7 @@ def explain(
     if features:
         options.require_output(features, name, picture)
         if features.resolve() == output.resolve():
-            raise typer.BadParameter("--features and --output need a file each")
+            raise ValueError("--features and --output need a file each")
     model = options.open_model(name, device, threads)
     plots.heat_map(model, picture, label, layer).save(output)
     say(f"Wrote {output}")

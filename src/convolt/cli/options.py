@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -43,34 +44,38 @@ def parse_size(size: str) -> tuple[int, int]:
 
 def open_model(name: str, device: str = "cpu", threads: int | None = None) -> Model:
     """The model in a file or, where there is no such file, the pretrained one of that name."""
-    from convolt.errors import suggestion
     from convolt.model import load
+
+    if Path(name).is_file():
+        return load(name, device=device, threads=threads)
     from convolt.zoo import PRETRAINED, pretrained
 
-    if name.lower() in PRETRAINED and not Path(name).is_file():
-        return pretrained(name, device=device, threads=threads)
-    if not Path(name).exists():
-        raise FileNotFoundError(
-            f"there is no model file {name}, and the pretrained models are "
-            f"{', '.join(PRETRAINED)}{suggestion(name, PRETRAINED)}"
-        )
-    return load(name, device=device, threads=threads)
+    known = _known(name, "pretrained models", PRETRAINED)
+    return pretrained(known, device=device, threads=threads)
 
 
 def open_network(name: str, size: str | None, threads: int | None = None) -> Model:
     """The model in a file or, where weights do not matter, an untrained one of an architecture."""
-    from convolt.errors import choice
     from convolt.zoo import ARCHITECTURES, build
 
     if Path(name).is_file():
         if size:
             raise ValueError(f"--size is for architectures: {name} has an input size of its own")
         return open_model(name, threads=threads)
-    name = choice("MODEL is no file, so it", name, ARCHITECTURES)
-    height, width, channels = ARCHITECTURES[name].input_shape
-    return build(
-        name, (*(parse_size(size) if size else (height, width)), channels), threads=threads
-    )
+    known = _known(name, "architectures", ARCHITECTURES)
+    *usual, channels = ARCHITECTURES[known].input_shape
+    return build(known, (*(parse_size(size) if size else usual), channels), threads=threads)
+
+
+def _known(name: str, kind: str, names: Collection[str]) -> str:
+    from convolt.errors import suggestion
+
+    if name.lower() not in names:
+        raise FileNotFoundError(
+            f"there is no model file {name}, and the {kind} are {', '.join(names)}"
+            + suggestion(name, names)
+        )
+    return name.lower()
 
 
 def require_output(output: Path, *inputs: str | Path) -> None:

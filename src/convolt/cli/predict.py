@@ -55,7 +55,7 @@ def predict(
             advance(done, len(files))
             if isinstance(result, OSError):
                 failures += 1
-                complain(result)
+                complain(printable(result))
             else:
                 yield result
 
@@ -90,7 +90,9 @@ def _print_csv(predictions: Iterable[Prediction], top: int) -> None:
 
 def _print_table(predictions: Iterable[Prediction], classes: Iterable[object]) -> None:
     """Rows are printed as they come, so paths go last: their widths are not known."""
-    widths = (cell_len(printable(label)) for label in ["unsure", *classes])
+    from convolt.report.predictions import UNSURE
+
+    widths = (cell_len(printable(label)) for label in [UNSURE, *classes])
     width = min(max(widths), _WIDEST_LABEL)
 
     def print_row(probability: str, label: str, path: str) -> None:

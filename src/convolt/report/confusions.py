@@ -9,7 +9,7 @@ import numpy as np
 if TYPE_CHECKING:
     from convolt.backends.device import Array
 
-MOST_NAMED = 20
+_MOST_NAMED = 20
 
 
 def row_shares(confusion: Array) -> Array:
@@ -29,4 +29,4 @@ def commonest_mistakes(confusion: Array) -> list[tuple[int, int]]:
 def named_classes(confusion: Array) -> list[int]:
     """As many classes as a matrix has room to name: all of them, or else the most confused."""
     confused = [index for pair in commonest_mistakes(confusion) for index in pair]
-    return sorted(list(dict.fromkeys([*confused, *range(len(confusion))]))[:MOST_NAMED])
+    return sorted(list(dict.fromkeys([*confused, *range(len(confusion))]))[:_MOST_NAMED])

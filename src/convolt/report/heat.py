@@ -12,6 +12,7 @@ from convolt.errors import choice
 from convolt.graph import Value
 from convolt.graph.pooling import Pool
 from convolt.graph.products import Conv
+from convolt.nn import is_within
 from convolt.training.inputs import rows_of
 
 if TYPE_CHECKING:
@@ -23,8 +24,12 @@ _FINE_ENOUGH = 4
 
 
 def spatial_layers(model: Model) -> list[str]:
-    """The model's layers whose output still has rows and columns."""
-    return [name for name in model.layer_names if _area(model.structure.layers[name].output) > 1]
+    """The layers whose output still has rows and columns, without those inside such a layer."""
+    found: list[str] = []
+    for name, layer in model.structure.layers.items():
+        if _area(layer.output) > 1 and not (found and is_within(name, found[-1])):
+            found.append(name)
+    return found
 
 
 def grad_cam(model: Model, pictures: Array, targets: Array, layer: str | None = None) -> Array:
@@ -35,9 +40,10 @@ def grad_cam(model: Model, pictures: Array, targets: Array, layer: str | None = 
     every cell, and this is Grad-CAM as first published. Under other heads it is not, and
     averaging it would smear the heat, so each cell keeps its own.
     """
+    layer = layer or _last_fine_layer(model)
     trace = model.trace(rows_of("x", pictures))
     spatial = {name: value for name, value in trace.activations.items() if _area(value) > 1}
-    features = spatial[choice("the layer", layer or _last_fine_layer(model), spatial)]
+    features = spatial[choice("the layer", layer, spatial)]
 
     outputs = trace.output.size
     scores = graph.reshape(trace.output, (graph.BATCH, outputs)) * graph.rows("weights", [outputs])

@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from convolt.backends.device import Array
     from convolt.model import Model
 
-MOST_TILES = 64
+_MOST_TILES = 64
+_LARGEST_TILE = 128
 
 
 def as_rgb(picture: Array) -> Array:
@@ -37,7 +38,7 @@ def filter_tiles(model: Model) -> Array | None:
     kernel = next((weight for weight in model.weights.values() if weight.ndim == 4), None)
     if kernel is None:
         return None
-    filters = np.moveaxis(kernel, 3, 0)[:MOST_TILES]
+    filters = np.moveaxis(kernel, 3, 0)[:_MOST_TILES]
     if filters.shape[3] != 3:
         filters = np.repeat(filters.mean(3, keepdims=True), 3, 3)
     return np.stack([_scaled(one) / 2 + 0.5 for one in filters])
@@ -45,7 +46,8 @@ def filter_tiles(model: Model) -> Array | None:
 
 def feature_tiles(features: Array) -> Array:
     """The channels of one picture's H×W×C features, each stretched to its own range."""
-    channels = np.moveaxis(features, 2, 0)[:MOST_TILES]
+    step = math.ceil(max(features.shape[:2]) / _LARGEST_TILE)
+    channels = np.moveaxis(features[::step, ::step], 2, 0)[:_MOST_TILES]
     return np.stack([colormaps["viridis"](_scaled(c - c.min()))[..., :3] for c in channels])
 
 

@@ -1,0 +1,49 @@
+import html
+import json
+
+import pytest
+
+
+@pytest.fixture
+def data(paint, classes, tmp_path):
+    """The test part has no red class, and one of its two green pictures is in fact blue."""
+    red, green, blue = (name.replace(":", "") for name in classes)
+    paint(f"data/train/{red}/wrong.png", "blue")
+    paint(f"data/test/{green}/right.png", "lime")
+    paint(f"data/test/{green}/mislabelled.png", "navy")
+    paint(f"data/test/{blue}/right.png", "blue")
+    return tmp_path / "data"
+
+
+def test_json_scores_the_test_part_by_name(convolt, colours, classes, data):
+    status, out, err = convolt("evaluate", colours, data, "--json")
+    scores = json.loads(out)
+    assert (status, scores["count"], scores["classes"]) == (0, 3, classes)
+    assert scores["accuracy"] == pytest.approx(2 / 3)
+    assert scores["confusion"] == [[0, 0, 0], [0, 1, 1], [0, 0, 1]]
+    assert classes[0] in err
+
+
+def test_the_table_has_each_class_and_the_interval(convolt, colours, classes, data):
+    *table, last = convolt("evaluate", colours, data / "test").out.splitlines()
+    assert [line.split() for line in table] == [
+        ["class", "count", "precision", "recall", "F1"],
+        [classes[0], "0", "0.000", "0.000", "0.000"],
+        [classes[1], "2", "1.000", "0.500", "0.667"],
+        [classes[2], "1", "0.500", "1.000", "0.667"],
+    ]
+    assert "66.67% (95% interval 20.77% to 93.85%)" in last
+
+
+def test_the_report_names_mistakes_but_not_where_the_data_is(convolt, colours, data, tmp_path):
+    status, out, _ = convolt("evaluate", colours, data, "--json", "--report", tmp_path / "r.html")
+    assert (status, json.loads(out)["count"]) == (0, 3)
+    page = html.unescape((tmp_path / "r.html").read_text("utf-8"))
+    assert "mislabelled.png" in page
+    assert tmp_path.name not in page
+
+
+def test_a_report_that_cannot_be_written_is_found_first(convolt, colours, data, tmp_path):
+    status, out, err = convolt("evaluate", colours, data, "--report", tmp_path / "no" / "r.html")
+    assert (status, out) == (1, "")
+    assert "cannot write" in err

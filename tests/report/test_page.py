@@ -1,0 +1,84 @@
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+
+from convolt import Conv, Dense, Evaluation, History, Model
+from convolt.report.page import write_report
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.size, self.tags, self.links, self.texts = path.stat().st_size, set(), [], []
+        self.feed(path.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href", "onerror")]
+
+    def handle_data(self, text):
+        self.texts += [text.strip()] * bool(text.strip())
+
+    def after(self, heading):
+        return self.texts[self.texts.index(heading) + 1 :]
+
+
+@pytest.fixture
+def report(tmp_path):
+    def write(model, probabilities, truth, **options):
+        shape = (len(truth), *model.input_shape)
+        pictures = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+        evaluation = Evaluation(0.0, np.array(probabilities), np.array(truth), model.classes)
+        write_report(tmp_path / "report.html", model, pictures, evaluation, **options)
+        return Page(tmp_path / "report.html")
+
+    return write
+
+
+def small_model(classes):
+    return Model([Conv(2, 3), Dense(len(classes))], (6, 6, 3), classes=classes)
+
+
+def test_the_page_is_whole_and_needs_nothing_else(report):
+    model = small_model(["cat", "dog"])
+    model.history = History([{"loss": 1.0, "accuracy": 0.5}])
+    probabilities = [[0.9, 0.1], [0.3, 0.7], [0.01, 0.99], [0.2, 0.8]]
+    page = report(model, probabilities, [0, 0, 0, 1], files=[f"{x}.jpg" for x in "abcd"])
+    assert page.after("accuracy")[:3] == ["50.0%", "95% confidence interval", "15.0% – 85.0%"]
+    assert page.after("Confusion matrix")[3:8] == ["cat", "1", "2", "dog", "1"]
+    assert page.after("F1")[1:6] == ["cat", "100.0%", "33.3%", "50.0%", "3"]
+    files = [text for text in page.after("Most confident mistakes") if text.endswith(".jpg")]
+    assert files == ["c.jpg", "b.jpg", "a.jpg", "d.jpg"]
+    # Two curves, four pictures each with its heat map, and the filters.
+    assert len(page.links) == 11 and all(link.startswith("data:image/") for link in page.links)
+
+
+def test_names_stay_text(report):
+    classes = ["<script>alert(1)</script>", '"><img src=x onerror=y>', "猫 {{ 1 + 1 }} &lt;"]
+    files = ["<i>\udce9\x1b.png", '" onerror="y', "c"]
+    page = report(small_model(classes), np.eye(3), [1, 0, 2], files=files, title="</title><i>")
+    assert not page.tags & {"script", "i"}
+    assert all(link.startswith("data:image/") for link in page.links)
+    assert {*classes, r"<i>\udce9\x1b.png", files[1], "</title><i>"} <= set(page.texts)
+
+
+def test_a_thousand_classes_make_a_small_page(report):
+    classes = [f"class {number}" for number in range(1000)]
+    truth, predicted = np.random.default_rng(0).integers(0, 1000, (2, 5000))
+    truth[:9], predicted[:9] = 700, 30
+    page = report(small_model(classes), np.eye(1000, dtype=np.float32)[predicted], truth)
+    assert page.size < 500_000
+    assert set(classes) <= set(page.texts)
+    assert page.after("true → predicted")[1:3] == ["class 700 → class 30", "9"]
+
+
+def test_a_dense_model_without_history_or_mistakes(report):
+    page = report(Model([Dense(2)], (6, 6, 1)), np.eye(2), [0, 1])
+    assert "The model made no mistakes on these pictures." in page.texts
+    assert not page.links
+
+
+def test_file_names_must_match_the_pictures(report):
+    with pytest.raises(ValueError, match="2 pictures and 1 file names"):
+        report(small_model(["a", "b"]), np.eye(2), [0, 1], files=["a.jpg"])
