@@ -1,4 +1,4 @@
-"""The pointwise primitives on vectors. LLVM has no vector `exp` or `log`, so they are built here."""
+"""The pointwise primitives on vectors, with `exp` and `log`, which LLVM lacks for them."""
 
 from __future__ import annotations
 
