@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-import os
+import subprocess
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -14,6 +14,7 @@ from benchmarks.cases import CASES
 from benchmarks.contest import contestant, in_turns
 from benchmarks.peers import Settings
 from benchmarks.tables import Row, machine, publish, timings
+from convolt.machine import available_cores
 
 _PEERS = ["convolt", "pytorch", "torch.compile"]
 _PRECISIONS = ["float32", "tf32", "bfloat16"]
@@ -24,7 +25,7 @@ def table(options: argparse.Namespace) -> Iterator[Row]:
     with ExitStack() as stack:
         contests = {}
         for name, precision in product(options.networks, options.precisions):
-            settings = Settings(os.cpu_count() or 1, options.device, precision, pixels=True)
+            settings = Settings(available_cores(), options.device, precision, pixels=True)
             contests[name, precision] = {
                 peer: stack.enter_context(contestant(peer, CASES[name], settings))
                 for peer in _PEERS
@@ -49,7 +50,11 @@ def main() -> None:
     add("--seconds", type=float, default=1.0, help="the length of a turn")
     add("--json", type=Path, metavar="FILE", help="also write the table here")
     options = parser.parse_args()
-    publish(machine(), table(options), options.json)
+    heading = machine()
+    if options.device == "gpu":
+        query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+        heading["GPU and driver"] = subprocess.check_output(query, text=True).strip()
+    publish(heading, table(options), options.json)
 
 
 if __name__ == "__main__":

@@ -16,13 +16,12 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from joblib import cpu_count
-
 from benchmarks.cases import CASES, Array, Case
 from benchmarks.contest import compare, contestant
 from benchmarks.peers import PEERS, Settings
 from benchmarks.tables import Row, machine, publish, timings
 from convolt.data import load_dataset
+from convolt.machine import available_cores
 
 _LOWER_PRECISION = "pytorch-bfloat16"
 _DEFAULT_PEERS = {
@@ -113,7 +112,7 @@ def main() -> None:
     )
     add("--peers", nargs="*", choices=[*list(PEERS)[1:], "all"], metavar="NAME", help="%(choices)s")
     add("--batches", nargs="+", type=int, metavar="N", help="instead of the usual batch sizes")
-    add("--threads", type=int, default=cpu_count())
+    add("--threads", type=int, default=available_cores())
     add("--avx2", action="store_true", help="hold Convolt and PyTorch to AVX2")
     add("--uint8", action="store_true", help="pictures as pixels, not as float32")
     add("--turns", type=int, default=3, help="the median of this many is printed")

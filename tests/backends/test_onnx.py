@@ -89,6 +89,7 @@ def test_each_layer_matches_first_in_a_network_and_after_a_convolution(layer, sh
 def test_each_architecture_matches_with_no_transposes_in_its_body(name, path):
     operators = check_layers(path, ARCHITECTURES[name].layers(10), (32, 32, 3))
     assert operators["Transpose"] <= 2  # The second is for flattening.
+    assert operators["Reshape"] == 1
     assert not {"Sqrt", "Exp", "Max", "Sub"} & set(operators)
 
 
@@ -118,6 +119,7 @@ def test_the_primitives_of_users_own_layers_match(path):
         "mixed layouts": x - graph.narrow(graph.narrow(rows, 1, 0, 4), 2, 1, 4),
         "channel sum": x / graph.sqrt(graph.reduce_sum(x * x, 3, keepdims=True)),
         "row maximum": graph.reduce_max(x, 1),
+        "own channels": graph.reduce_max(x, (1, 2)) * graph.narrow(flat, 1, 0, 3),
         "batch mean": graph.reduce_mean(x, (0, 1, 2)),
         "transpose": graph.transpose(x, (0, 2, 3, 1)),
         "broadcast": graph.broadcast(graph.constant([1, 2]), (graph.BATCH, 2)),

@@ -11,6 +11,7 @@ import pytest
 
 from convolt import graph
 from convolt.backends import open_device
+from convolt.backends.xla import compiling
 
 from reference import ReferenceDevice
 
@@ -51,6 +52,7 @@ def trained(device, rows, batch=3, hold=False):
 
 def check_against_reference(device, tolerance=1e-3, **settings):
     actual, expected = trained(device, **settings), trained(ReferenceDevice(), **settings)
+    assert list(actual) == list(expected)
     for name, array in expected.items():
         assert actual[name].shape == array.shape
         assert abs(actual[name] - array).max() <= tolerance * abs(array).max(), name
@@ -95,6 +97,17 @@ def test_a_batch_that_cannot_fit_is_refused_with_one_that_can(monkeypatch):
     with pytest.raises(MemoryError, match="a batch size of about") as refusal:
         device.compile(training_program(), 2**21)
     device.compile(training_program(), int(str(refusal.value).split()[-1]) * 3 // 4)
+
+
+def test_a_program_from_the_disk_cache_is_not_compiled_again(monkeypatch, tmp_path):
+    def as_on_a_gpu(lowered, mesh, precision):
+        return compiling.recorded(compiling.cached(lowered, mesh, {}))
+
+    monkeypatch.setenv("CONVOLT_CACHE", str(tmp_path))
+    monkeypatch.setattr("convolt.backends.xla.loop.compiled", as_on_a_gpu)
+    check_against_reference(open_device("xla"), rows=7)
+    monkeypatch.delattr(jax.stages.Lowered, "compile")
+    check_against_reference(open_device("xla"), rows=7)
 
 
 def test_bfloat16_is_close_to_float32_but_not_equal():

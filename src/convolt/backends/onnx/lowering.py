@@ -1,7 +1,8 @@
 """A program as ONNX nodes.
 
 ONNX convolves and pools channels first. Pictures are turned that way when first needed, and stay
-so through all that can work either way, so that a network's body has no transposes in it.
+so through all that can work either way, so that a network's body has no transposes in it. Dense
+layers within the body, as in squeeze-and-excite, are 1×1 convolutions for the same reason.
 """
 
 from __future__ import annotations
@@ -30,6 +31,7 @@ from convolt.graph import (
     products,
     shapes,
 )
+from convolt.graph.value import ancestors
 from convolt.storage import replacing
 
 _NCHW, _NHWC = (0, 3, 1, 2), (0, 2, 3, 1)
@@ -78,6 +80,12 @@ def _integers(*numbers: int) -> Array:
     return np.array(numbers, np.int64)
 
 
+def _as_pictures(x: Value) -> Shape:
+    """The shape with four axes. A row of channels is a picture of one pixel."""
+    missing = (1,) * (4 - x.ndim)
+    return (BATCH, *missing, *x.shape[1:]) if x.batched else (*missing, *x.shape)
+
+
 def _geometry(window: Window) -> dict[str, Any]:
     (top, bottom), (left, right) = window.padding
     return {
@@ -94,6 +102,8 @@ class _Lowering:
         self.count = self.onnx.add("Shape", next(iter(program.tables)), end=1)
         self.turned: set[Value] = set()
         """The values that are computed channels first."""
+        self.body = set(ancestors(x for x in program.nodes if x.ndim == 4))
+        """What comes before the last picture."""
         self.tensors: dict[tuple[Value, bool], Tensor] = {}
 
         for node, (inputs, activation) in self._plan(program).items():
@@ -102,9 +112,9 @@ class _Lowering:
                 result = activation(self.onnx, self.tensor(inputs[0], turned))
             else:
                 result = self._primitive(node, turned)
-            if turned and node.ndim == 4:
+            if turned:
                 self.turned.add(node)
-            self.tensors[node, node in self.turned] = result
+            self.tensors[node, turned] = result
 
     def _plan(
         self, program: Program
@@ -130,43 +140,49 @@ class _Lowering:
         return values[run[-1]]
 
     def _is_turned(self, node: Value, inputs: Sequence[Value]) -> bool:
-        """Whether the node takes its pictures channels first."""
+        """Whether the node is computed channels first."""
         if isinstance(node.op, products.Conv | pooling.Pool):
             return True
-        if isinstance(node.op, shapes.Reduce):
-            either_way = node.op.keepdims or node.op.axes == (1, 2)
-        else:
-            either_way = isinstance(node.op, pointwise.Pointwise | shapes.Concat | shapes.Slice)
-        return either_way and not self.turned.isdisjoint(inputs)
+        if self.turned.isdisjoint(inputs):
+            return False
+        match node.op:
+            case shapes.Reduce(_, axes, keepdims):
+                return (axes == (1, 2) and node.batched) or (keepdims and node.ndim == 4)
+            case shapes.Concat() | shapes.Slice():
+                return node.ndim == 4
+            case shapes.Reshape():
+                return node.ndim in (2, 4) and _as_pictures(node) == _as_pictures(inputs[0])
+            case products.MatMul(False, False):
+                return node in self.body
+        return isinstance(node.op, pointwise.Pointwise)
 
     def tensor(self, x: Value, turned: bool = False) -> Tensor:
         """A value that has been written, with its channels first if `turned` and else last."""
         if (x, turned) not in self.tensors:
-            other, axes = self.tensors[x, not turned], _NCHW if turned else _NHWC
-            shape = (1,) * (4 - x.ndim) + x.shape
+            other, shape = self.tensors[x, not turned], _as_pictures(x)
             if not x.shape:
                 result = other
             elif shape[1:3] == (1, 1):
-                result = self._reshape(other, [shape[axis] for axis in axes] if turned else shape)
+                result = self._reshape(other, [shape[i] for i in _NCHW] if turned else x.shape)
             else:
                 whole = other if x.ndim == 4 else self._reshape(other, shape)
-                result = self.onnx.add("Transpose", whole, perm=axes)
+                result = self.onnx.add("Transpose", whole, perm=_NCHW if turned else _NHWC)
             self.tensors[x, turned] = result
         return self.tensors[x, turned]
 
+    def _conv(self, x: Value, kernel: Value, window: Window, groups: int = 1) -> Tensor:
+        weights = self._reshape(self.tensor(kernel), _as_pictures(kernel))
+        weights = self.onnx.add("Transpose", weights, perm=(3, 2, 0, 1))
+        settings = {"group": groups, "dilations": window.dilation, **_geometry(window)}
+        return self.onnx.add("Conv", self.tensor(x, True), weights, **settings)
+
     def _primitive(self, node: Value, turned: bool = False) -> Tensor:
         add = self.onnx.add
-        if isinstance(node.op, products.Conv):
-            x, kernel = self.tensor(node.inputs[0], turned), self.tensor(node.inputs[1])
-            window, kernel = node.op.window, add("Transpose", kernel, perm=(3, 2, 0, 1))
-            return add(
-                "Conv",
-                x,
-                kernel,
-                group=node.op.groups,
-                dilations=window.dilation,
-                **_geometry(window),
-            )
+        match node.op:
+            case products.Conv(window, groups):
+                return self._conv(node.inputs[0], node.inputs[1], window, groups)
+            case products.MatMul() if turned:
+                return self._conv(node.inputs[0], node.inputs[1], Window((1, 1)))
         inputs = [self.tensor(x, turned) for x in node.inputs]
         place = _NHWC if turned else range(max((x.ndim for x in node.inputs), default=0))
         match node.op:
@@ -186,7 +202,7 @@ class _Lowering:
             case pointwise.Cast(dtype):
                 return self._cast(inputs[0], dtype)
             case shapes.Reshape(shape):
-                return self._reshape(inputs[0], shape)
+                return inputs[0] if turned else self._reshape(inputs[0], shape)
             case shapes.Transpose(axes):
                 return add("Transpose", *inputs, perm=axes)
             case shapes.Broadcast(shape):
@@ -201,10 +217,9 @@ class _Lowering:
                 lined_up = [size if own in (0, axis) else 1 for own, size in enumerate(node.shape)]
                 indices = self._expand(self._reshape(indices, lined_up), node.shape)
                 return add("GatherElements", inputs[0], indices, axis=axis)
-            case shapes.Reduce(function, (1, 2), keepdims) if turned:
+            case shapes.Reduce(function, (1, 2)) if turned:
                 kind = "GlobalMaxPool" if function == "max" else "GlobalAveragePool"
-                pooled = add(kind, *inputs) if keepdims else add("Flatten", add(kind, *inputs))
-                return self._summed(pooled, function, node.inputs[0].shape[1:3])
+                return self._summed(add(kind, *inputs), function, node.inputs[0].shape[1:3])
             case shapes.Reduce(function, axes, keepdims):
                 listed = _integers(*(place[axis] for axis in axes))
                 return add(f"Reduce{function.title()}", *inputs, listed, keepdims=int(keepdims))

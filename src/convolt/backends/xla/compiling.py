@@ -1,14 +1,19 @@
-"""From a traced program to one that runs, as one CUDA graph where that can be had."""
+"""From a traced program to one that runs: on a GPU, as one CUDA graph, and kept on disk."""
 
 from __future__ import annotations
 
+import os
 from contextlib import suppress
+from importlib import metadata
 from typing import Any
 
 import jax
 import numpy as np
+from jax.experimental import serialize_executable
 from jax.sharding import Mesh
 from jax.stages import Compiled, Lowered
+
+from convolt.storage import cached_code
 
 # By default XLA launches each convolution from the host, and waits there for the loop's condition.
 _WHOLE_LOOP_AS_CUDA_GRAPH: dict[str, Any] = {
@@ -21,17 +26,39 @@ _WHOLE_LOOP_AS_CUDA_GRAPH: dict[str, Any] = {
 
 
 def compiled(lowered: Lowered, mesh: Mesh, precision: str) -> Compiled:
-    if mesh.size == 1 and mesh.devices[0].platform == "gpu":
-        # Without tensor cores, cuDNN's kernels take channels first, and would transpose each time.
-        layout = {"xla_gpu_force_conv_nchw": precision == "float32"}
+    if mesh.devices[0].platform != "gpu":
+        return lowered.compile()
+    # Without tensor cores, cuDNN's kernels take channels first, and would transpose each time.
+    layout = {"xla_gpu_force_conv_nchw": precision == "float32"}
+    if mesh.size == 1:
         # Not every release of XLA has these options, and not every convolution can be recorded.
         with suppress(jax.errors.JaxRuntimeError):
-            return _recorded(lowered.compile(_WHOLE_LOOP_AS_CUDA_GRAPH | layout))
-    return lowered.compile()
+            return recorded(cached(lowered, mesh, layout | _WHOLE_LOOP_AS_CUDA_GRAPH))
+    return cached(lowered, mesh, layout)
 
 
-def _recorded(program: Compiled) -> Compiled:
+def recorded(program: Compiled) -> Compiled:
     """A graph is recorded in the first call. Should that fail, only zeros are lost."""
     arguments, _ = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), program.args_info)
     jax.block_until_ready(program(*arguments))
+    return program
+
+
+def cached(lowered: Lowered, mesh: Mesh, options: dict[str, Any]) -> Compiled:
+    """JAX's own cache is a setting of the whole process, so this uses Convolt's private one."""
+    devices = list(mesh.devices)
+    packages = (x for x in metadata.distributions() if x.name.startswith(("jax", "nvidia")))
+    key = (
+        lowered.as_text(),
+        options,
+        os.environ.get("XLA_FLAGS"),
+        sorted((package.name, package.version) for package in packages),
+        [(x.id, x.device_kind, x.client.platform_version) for x in devices],
+    )
+    code = cached_code(
+        repr(key), lambda: serialize_executable.serialize(lowered.compile(options))[0]
+    )
+    program: Compiled = serialize_executable.deserialize_and_load(
+        code, lowered.in_tree, lowered.out_tree, devices[0].client, devices
+    )
     return program

@@ -9,13 +9,13 @@ from typing import TypeVar
 
 import jax
 import numpy as np
-import psutil
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from convolt.backends.device import Array, Device, Executable
 from convolt.backends.xla.loop import XlaExecutable
 from convolt.backends.xla.lowering import PRECISIONS, Tensors
 from convolt.graph import Program
+from convolt.machine import available_memory
 
 _T = TypeVar("_T")
 
@@ -77,7 +77,7 @@ class XlaDevice(Device):
     def free_bytes(self) -> int:
         statistics = self.mesh.devices[0].memory_stats()
         if statistics is None:  # XLA's CPU device.
-            return int(psutil.virtual_memory().available)
+            return available_memory()
         return int(statistics["bytes_limit"] - statistics["bytes_in_use"])
 
     @contextmanager

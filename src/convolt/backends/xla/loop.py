@@ -99,7 +99,9 @@ class XlaExecutable(Executable):
             if len(running) > _DISPATCHES_AHEAD:
                 parts.append(feeder.fetch(*running.popleft()))
         parts += [feeder.fetch(*dispatch) for dispatch in running]
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return {
+            name: np.concatenate([part[name] for part in parts]) for name in self.program.outputs
+        }
 
     def _start(self, feeds: Feed, rows: int) -> Tensors:
         variables, steps = self.device.variables, np.int32(math.ceil(rows / self.batch))
