@@ -42,6 +42,7 @@ from convolt.nn import (
     StepDecay,
     register_activation,
 )
+from convolt.recipes import train
 from convolt.training.callbacks import EarlyStopping
 from convolt.training.checkpoint import Checkpoint
 from convolt.training.history import History
@@ -103,4 +104,5 @@ __all__ = [
     "pretrained",
     "read_image",
     "register_activation",
+    "train",
 ]

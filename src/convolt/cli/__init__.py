@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 import convolt
-from convolt.cli import cache, evaluate, explain, export, predict, profile, summary
+from convolt.cli import cache, demo, evaluate, explain, export, predict, profile, summary, train
 from convolt.cli.terminal import complain
 
 USER_ERRORS = (ValueError, TypeError, OSError, MemoryError, ImportError)
@@ -26,6 +26,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
+    demo.demo,
+    train.train,
     evaluate.evaluate,
     predict.predict,
     explain.explain,

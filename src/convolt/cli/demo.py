@@ -1,0 +1,35 @@
+"""`convolt demo`"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from convolt.cli import options
+from convolt.cli.terminal import show
+
+_EPOCHS = 6
+
+
+def demo(
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="MODEL", help="Where to save the model.")
+    ] = Path("convolt-demo.safetensors"),
+    threads: options.Threads = None,
+) -> None:
+    """Train on a sample of Fashion-MNIST that comes with Convolt. It needs no network."""
+    import numpy as np
+
+    from convolt.data import DEMO
+    from convolt.recipes import Job, Options
+
+    options.require_output(output)
+    job = Job(DEMO, None, Options(epochs=_EPOCHS, threads=threads), progress=True)
+    model, test = job.run(), job.data.parts[-1]
+    model.save(output)
+    if job.first:
+        accuracy = model.evaluate(test.pictures, np.array(test.classes)[test.labels]).accuracy
+        show(f"Held-out accuracy {accuracy:.2%} on {len(test):,} test pictures")
+        show(f"Saved the model as {output}")

@@ -1,0 +1,177 @@
+"""One training from beginning to end: read, choose, fit, calibrate, save."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from convolt import nn
+from convolt.archive import require_writable
+from convolt.backends import open_device
+from convolt.data import Augmentation, Source, Survey, from_arrays, load_dataset, open_dataset
+from convolt.data.pictures import Array, PathLike
+from convolt.model import Model
+from convolt.recipes.features import Features
+from convolt.recipes.fine_tuning import FineTuning
+from convolt.recipes.narration import Narrator
+from convolt.recipes.options import Options
+from convolt.recipes.recipe import Approach, side_of
+from convolt.recipes.scratch import SMALL_SIDE, Scratch
+from convolt.training.checkpoint import Checkpoint
+from convolt.training.parallel import world
+from convolt.training.progress import is_watched
+
+if TYPE_CHECKING:
+    from convolt.report.figures import Figure
+
+Data: TypeAlias = PathLike | Source | tuple[ArrayLike, ArrayLike]
+
+_WARMUP = 0.1
+_PREVIEW_PICTURES, _PREVIEW_VIEWS = 4, 7
+
+
+def train(
+    data: Data,
+    output: PathLike | None = None,
+    *,
+    resume: bool = False,
+    progress: bool | None = None,
+    **options: Any,
+) -> Model:
+    """A classifier of `data`, as `convolt train` makes it.
+
+    Args:
+        data: what `convolt train` takes, or a pair `(pictures, labels)` of arrays.
+        output: where to save the model. A checkpoint lies beside it until then.
+        resume: go on from that checkpoint.
+        progress: by default, shown in a terminal or a notebook.
+        options: arch, scratch, start, weights, size, epochs, batch_size, lr, validation, augment,
+            seed, device, threads and precision, as `convolt.recipes.Options` describes them.
+    """
+    return Job(data, output, Options(**options), progress).run(resume)
+
+
+class Job:
+    """Data that has been read, and the recipe chosen for it."""
+
+    def __init__(
+        self, data: Data, output: PathLike | None, options: Options, progress: bool | None = None
+    ) -> None:
+        self.first = world().first
+        self.narrator = Narrator(self.first and (is_watched() if progress is None else progress))
+        self.options, self.output = options, None if output is None else Path(output)
+        if self.output and self.first:
+            require_writable(self.output)
+        open_device(*options.placement.values())  # A missing GPU is reported before any work.
+        source = from_arrays(*data) if isinstance(data, tuple) else open_dataset(data)
+        survey = source.survey()
+        approach = _approach(survey, options)
+        with self.narrator.progress("Reading pictures") as advance:
+            self.data = load_dataset(
+                source,
+                approach.shape,
+                approach.rule,
+                validation=_held_back(survey) if options.validation is None else options.validation,
+                seed=options.seed,
+                workers=options.threads,
+                progress=advance,
+            )
+        self.narrator.found(self.data)
+        self.recipe = approach.recipe(self.data).overruled(options)
+        self.narrator.chose(approach, self.recipe)
+
+    @property
+    def checkpoint(self) -> Path | None:
+        return self.output and self.output.with_name(f"{self.output.name}.checkpoint")
+
+    def preview(self) -> Figure:
+        """A few training pictures, each followed by augmented copies."""
+        from convolt.report.plots import gallery
+
+        train = self.data.train
+        rows = np.random.default_rng(0).permutation(len(train))[:_PREVIEW_PICTURES]
+        copies = train.pictures[rows.repeat(_PREVIEW_VIEWS + 1)]
+        shown, plain = (
+            self.recipe.model.run(augment.preview(copies), {"x": copies})["augmented"]
+            for augment in (self.recipe.augment, Augmentation())
+        )
+        shown[:: _PREVIEW_VIEWS + 1] = plain[:: _PREVIEW_VIEWS + 1]
+        names = [[train.classes[label]] + [""] * _PREVIEW_VIEWS for label in train.labels[rows]]
+        return gallery(shown, [name for row in names for name in row], _PREVIEW_VIEWS + 1)
+
+    def run(self, resume: bool = False) -> Model:
+        recipe, model = self.recipe, self.recipe.model
+        if resume and not self.output:
+            raise ValueError("resume needs the output path, beside which the checkpoint lies")
+        if self.data.train.pictures.dtype != np.float32:
+            model.resize = self.data.rule
+        if recipe.views:
+            tail = self._fit_on_features(resume)
+            model.set_weights(tail.weights)
+            model.history, model.temperature = tail.history, tail.temperature
+        else:
+            if recipe.cut:
+                model.freeze(*model.layer_names[: recipe.cut])
+            held = self.data.validation and self.data.validation.pictures
+            self._fit(model, self.data.train.pictures, held, recipe.augment, resume)
+        model.unfreeze()
+        if self.output and self.checkpoint and self.first:
+            model.save(self.output)
+            self.checkpoint.unlink(missing_ok=True)
+        return model
+
+    def _fit_on_features(self, resume: bool) -> Model:
+        recipe, data = self.recipe, self.data
+        features, held = Features(recipe.model, recipe.cut), None
+        with self.narrator.progress("Running the frozen layers") as advance:
+            x = features.of(data.train.pictures, recipe.augment, recipe.views, advance)
+            if data.validation:
+                held = features.of(data.validation.pictures, Augmentation(), 1, advance)
+        tail = recipe.model.slice(recipe.cut)
+        self._fit(tail, x, held, Augmentation(), resume)
+        return tail
+
+    def _fit(
+        self, model: Model, x: Array, held: Array | None, augment: Augmentation, resume: bool
+    ) -> None:
+        """`x` has one view or more of each training picture, and `held` the validation part."""
+        recipe, train, classes = self.recipe, self.data.train, np.array(self.data.classes)
+        validation = None
+        if self.data.validation and held is not None:
+            validation = held, classes[self.data.validation.labels]
+        settings = {"arch": self.options.arch, "size": self.data.shape[:2], "lr": recipe.lr}
+        model.fit(
+            x,
+            np.resize(classes[train.labels], len(x)),
+            epochs=recipe.epochs,
+            batch_size=recipe.batch_size,
+            optimizer=replace(recipe.optimizer, lr=nn.LinearDecay(recipe.lr, warmup=_WARMUP)),
+            validation=validation,
+            augment=augment,
+            class_weights="balanced" if train.counts.max() > 2 * train.counts.min() else None,
+            checkpoint=self.checkpoint
+            and Checkpoint(self.checkpoint, settings=settings, keep=True),
+            resume=resume,
+            progress=self.narrator.aloud,
+        )
+        if validation:
+            model.calibrate(*validation)
+
+
+def _approach(survey: Survey, options: Options) -> Approach:
+    """Photos are worth a pretrained network, unless they are to be shrunk to thumbnails."""
+    own = side_of((survey.height, survey.width))
+    wanted = side_of(options.size) if options.size else own
+    photos = survey.channels in (1, 3) and max(own, wanted) > SMALL_SIDE <= wanted
+    asked = options.start is not None or options.weights or options.arch
+    fine_tunes = (photos or asked) and not options.forbids_pretrained
+    return (FineTuning if fine_tunes else Scratch)(survey, options)
+
+
+def _held_back(survey: Survey) -> float:
+    """A tenth, or less where that is more than a fair estimate of the accuracy needs."""
+    return min(0.1, max(1000, 5 * survey.classes) / survey.count)

@@ -1,0 +1,71 @@
+"""What a user may decide about a training. Whatever is left as None, the recipe decides."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from convolt.data import Augmentation
+from convolt.data.pictures import PathLike
+from convolt.errors import choice, flag, fraction, invalid, pair, positive, whole
+from convolt.model import Model
+from convolt.zoo import ARCHITECTURES, PRETRAINED
+
+_CHECKS = {
+    "arch": partial(choice, options=ARCHITECTURES),
+    "scratch": flag,
+    "size": pair,
+    "epochs": whole,
+    "batch_size": whole,
+    "lr": positive,
+    "validation": fraction,
+    "seed": partial(whole, minimum=0),
+    "threads": whole,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    arch: str | None = None
+    """An architecture's name. One that has pretrained weights is fine-tuned."""
+    scratch: bool = False
+    """Use no pretrained weights."""
+    start: Model | PathLike | None = None
+    """An earlier model to fine-tune, which may have other classes."""
+    weights: PathLike | None = None
+    """A local copy of the pretrained weights."""
+    size: int | tuple[int, int] | None = None
+    epochs: int | None = None
+    batch_size: int | None = None
+    lr: float | None = None
+    """The peak of the learning rate."""
+    validation: float | None = None
+    """The share to hold back, if the data has no validation part."""
+    augment: Augmentation | bool = True
+    seed: int = 0
+    device: str = "cpu"
+    threads: int | None = None
+    precision: str = "float32"
+
+    def __post_init__(self) -> None:
+        for name, check in _CHECKS.items():
+            if (value := getattr(self, name)) is not None:
+                vars(self)[name] = check(name, value)
+        if not isinstance(self.augment, Augmentation | bool):
+            raise invalid("augment", self.augment, "True, False or like Augmentation(shift=2)")
+        if self.start is not None:
+            for name in ("arch", "scratch", "weights", "size"):
+                if getattr(self, name):
+                    raise ValueError(f"{name} cannot be chosen when starting from an earlier model")
+        if self.weights and self.forbids_pretrained:
+            raise ValueError(f"weights are for fine-tuning one of {', '.join(PRETRAINED)}")
+
+    @property
+    def forbids_pretrained(self) -> bool:
+        return self.scratch or self.arch not in (None, *PRETRAINED)
+
+    @property
+    def placement(self) -> dict[str, Any]:
+        """Where a model computes, as keyword arguments."""
+        return {"device": self.device, "threads": self.threads, "precision": self.precision}

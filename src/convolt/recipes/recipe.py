@@ -1,0 +1,66 @@
+"""What the ways of training share: the choices to make, and the part that the user may overrule."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+
+from convolt import nn
+from convolt.data import Augmentation, Dataset, ResizeRule
+from convolt.graph import Shape
+from convolt.model import Model
+from convolt.recipes.options import Options
+
+
+@dataclass(frozen=True)
+class Recipe:
+    model: Model
+    epochs: int
+    batch_size: int
+    optimizer: nn.Optimizer
+    lr: float
+    augment: Augmentation
+    cut: int = 0
+    """The layers before this one are frozen."""
+    views: int = 0
+    """If not 0, the frozen layers run only once, on so many augmented views of each picture."""
+
+    def overruled(self, options: Options) -> Recipe:
+        augment = self.augment if options.augment is True else options.augment or Augmentation()
+        return replace(
+            self,
+            epochs=options.epochs or self.epochs,
+            batch_size=options.batch_size or self.batch_size,
+            lr=options.lr or self.lr,
+            augment=augment,
+            views=self.views if augment else min(self.views, 1),
+        )
+
+
+class Approach(ABC):
+    """A way to a model. It chooses the input before the pictures are decoded, and the rest after."""
+
+    shape: Shape
+    rule: ResizeRule
+    description: str
+
+    @abstractmethod
+    def recipe(self, data: Dataset) -> Recipe: ...
+
+
+def side_of(shape: Shape) -> float:
+    """The side of a square of the same area."""
+    return math.sqrt(shape[0] * shape[1])
+
+
+def resized(shape: Shape, side: float, multiple: int) -> tuple[int, int]:
+    """About the same proportions and the area of a square of this side, in round numbers."""
+    factor = side / side_of(shape) / multiple
+    height, width = (multiple * max(1, round(length * factor)) for length in shape[:2])
+    return height, width
+
+
+def batch_size_for(count: int, largest: int) -> int:
+    """A power of two near the square root, so that few pictures still make many steps."""
+    return min(max(2 ** round(math.log2(count) / 2), 16), largest)
