@@ -43,6 +43,13 @@ def test_the_report_names_mistakes_but_not_where_the_data_is(convolt, colours, d
     assert tmp_path.name not in page
 
 
+def test_pictures_that_are_left_out_are_noted(convolt, colours, data, paint, tmp_path):
+    paint("data/test/stranger/a.png", "white")
+    _, out, err = convolt("evaluate", colours, data / "test", "--json", "--report", tmp_path / "r")
+    note = "left out of test: classes not trained on"
+    assert "stranger" in err and note in out and note in (tmp_path / "r").read_text("utf-8")
+
+
 def test_a_report_that_cannot_be_written_is_found_first(convolt, colours, data, tmp_path):
     status, out, err = convolt("evaluate", colours, data, "--report", tmp_path / "no" / "r.html")
     assert (status, out) == (1, "")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from convolt import Conv, Dense, Evaluation, History, Model
+from convolt.report.confusions import overview
 from convolt.report.page import write_report
 
 
@@ -71,6 +72,13 @@ def test_a_thousand_classes_make_a_small_page(report):
     assert page.size < 500_000
     assert set(classes) <= set(page.texts)
     assert page.after("true → predicted")[1:3] == ["class 700 → class 30", "9"]
+
+
+def test_the_overview_of_many_classes_loses_no_cell():
+    confusion = np.zeros((1000, 1000), int)
+    confusion[999, 1] = 7
+    shown = overview(confusion)
+    assert shown.shape == (250, 250) and shown[249, 0] == shown.sum() == 1
 
 
 def test_a_dense_model_without_history_or_mistakes(report):

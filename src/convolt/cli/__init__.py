@@ -14,7 +14,7 @@ import typer
 
 import convolt
 from convolt.cli import cache, demo, evaluate, explain, export, predict, profile, summary, train
-from convolt.cli.terminal import complain
+from convolt.report.terminal import complain
 
 USER_ERRORS = (ValueError, TypeError, OSError, MemoryError, ImportError)
 """What the library raises for bad input. Their messages are whole; a traceback would hide them."""

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from convolt.cli import options
-from convolt.cli.terminal import show
+from convolt.report.terminal import show
 
 _EPOCHS = 6
 

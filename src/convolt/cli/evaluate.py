@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from convolt.cli import options
-from convolt.cli.terminal import progress, say, show, show_table
+from convolt.report.terminal import progress, say, show, show_table
 
 
 def evaluate(
@@ -37,17 +37,21 @@ def evaluate(
         )
     for finding in findings:
         say(finding, "yellow")
-    say(f"Scoring {len(part):,} pictures ({part.name}).")
+    # Reports get passed on, so they do not say where on this computer the data is.
+    parent = f"{Path(data).parent}{os.sep}" if Path(data).parent.name else ""
+    notes = [finding.summary.replace(parent, "") for finding in findings]
+    say(f"Scoring {len(part):,} pictures of {data} ({part.name})")
     evaluation = model.evaluate(part.pictures, classes[part.labels])
     if as_json:
-        show(json.dumps(evaluation.as_dict()))
+        show(json.dumps({**evaluation.as_dict(), "notes": notes}))
     else:
         show_table(evaluation.table())
     if report:
         from convolt.report.page import write_report
 
-        # A report gets passed on, so it does not say where on this computer the data is.
-        files = [file.removeprefix(f"{Path(data).parent}{os.sep}") for file in part.names]
+        files = [file.removeprefix(parent) for file in part.names]
         title = f"{Path(name).name} on {Path(data).resolve().name}"
-        write_report(report, model, part.pictures, evaluation, files=files, title=title)
+        write_report(
+            report, model, part.pictures, evaluation, files=files, title=title, notes=notes
+        )
         say(f"Wrote {report}")

@@ -12,7 +12,7 @@ import typer
 from rich.cells import cell_len
 
 from convolt.cli import options
-from convolt.cli.terminal import complain, progress
+from convolt.report.terminal import complain, progress
 from convolt.report.text import printable, spreadsheet_cell
 
 if TYPE_CHECKING:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
     from convolt.backends.device import Array
 
 _MOST_NAMED = 20
+_MOST_PIXELS = 300
 
 
 def row_shares(confusion: Array) -> Array:
@@ -29,4 +31,11 @@ def commonest_mistakes(confusion: Array) -> list[tuple[int, int]]:
 def named_classes(confusion: Array) -> list[int]:
     """As many classes as a matrix has room to name: all of them, or else the most confused."""
     confused = [index for pair in commonest_mistakes(confusion) for index in pair]
-    return sorted(list(dict.fromkeys([*confused, *range(len(confusion))]))[:_MOST_NAMED])
+    largest = np.argsort(-confusion.sum(1), kind="stable").tolist()
+    return sorted(list(dict.fromkeys([*confused, *largest]))[:_MOST_NAMED])
+
+
+def overview(confusion: Array) -> Array:
+    """The row shares, small enough for a phone: where cells share a pixel, the largest shows."""
+    starts = np.arange(0, len(confusion), math.ceil(len(confusion) / _MOST_PIXELS))
+    return np.maximum.reduceat(np.maximum.reduceat(row_shares(confusion), starts), starts, 1)

@@ -68,10 +68,11 @@ def onto_picture(heat: Array, model: Model, original: graph.Shape, shown: graph.
     """
     taken, filled = model.resize.boxes(original, model.input_shape)
     places, inside = [], []
-    for axis, ends in enumerate((slice(1, 4, 2), slice(0, 4, 2))):
+    for axis in (0, 1):
+        (start, stop), landing = taken[1 - axis :: 2], filled[1 - axis :: 2]
         middles = (np.arange(shown[axis]) + 0.5) * original[axis] / shown[axis]
-        places.append(np.interp(middles, taken[ends], filled[ends]) - 0.5)
-        inside.append((taken[ends][0] <= middles) & (middles <= taken[ends][1]))
+        places.append(np.interp(middles, (start, stop), landing) - 0.5)
+        inside.append((start <= middles) & (middles <= stop))
     moved: Array = _resampled(heat, *places) * np.outer(*inside)
     return moved
 
@@ -105,7 +106,8 @@ def _places(features: Value, axis: int, pixels: int) -> Array:
         else:
             centres = centres * source.shape[axis + 1] / node.shape[axis + 1]
         node = source
-    return np.interp(np.arange(pixels) + 0.5, centres * pixels / node.shape[axis + 1], cells)
+    centres = centres * pixels / node.shape[axis + 1]
+    return np.asarray(np.interp(np.arange(pixels) + 0.5, centres, cells))
 
 
 def _resampled(maps: Array, rows: Array, columns: Array) -> Array:

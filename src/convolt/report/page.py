@@ -57,6 +57,7 @@ def write_report(
     *,
     files: Sequence[str] = (),
     title: str = "Model report",
+    notes: Sequence[str] = (),
 ) -> None:
     """`evaluation` is what `model.evaluate` gave for these pictures, and `files` names them."""
     pictures = model.inputs(pictures)
@@ -67,18 +68,20 @@ def write_report(
         )
     confusion, names = evaluation.confusion, classes_of(model).tolist()
     named, shares = confusions.named_classes(confusion), confusions.row_shares(confusion)
+    overview = colormaps["Blues"](confusions.overview(confusion) ** 0.4)[..., :3]
     examples = _examples(model, pictures, evaluation, files)
     filters = tiles.filter_tiles(model)
     columns = (names, evaluation.precision, evaluation.recall, evaluation.f1, evaluation.support)
     page = _template().render(
         title=title,
+        notes=notes,
         evaluation=evaluation,
         names=names,
         curves=_curves(model),
         confusion=confusion,
         shares=shares,
         named=named,
-        overview=len(named) < len(names) and _url(colormaps["Blues"](shares**0.4)[..., :3]),
+        overview=len(named) < len(names) and _url(overview),
         pairs=confusions.commonest_mistakes(confusion)[:_PAIRS],
         scores=sorted(zip(*columns, strict=True), key=lambda row: (not row[4], row[3])),
         mistakes=[example for example in examples if example.wrong],

@@ -57,7 +57,7 @@ def learning_curves(history: History | None, scores: Sequence[str] = SCORES) -> 
 
 
 def confusion(evaluation: Evaluation) -> Figure:
-    """The confusion matrix, shaded by each true class's share. Of many classes, the most confused."""
+    """The confusion matrix, shaded by share of the true class. Of many, the most confused."""
     counts = evaluation.confusion
     named = named_classes(counts)
     shares = row_shares(counts)[np.ix_(named, named)]

@@ -1,4 +1,4 @@
-"""What the commands print. Results go to standard output, and all else to standard error.
+"""Printing for people. Results go to standard output, and all else to standard error.
 
 Nothing here reads Rich's markup, so a name with brackets or colons is printed as it is.
 """
@@ -23,7 +23,7 @@ messages = _PlainConsole(stderr=True)
 
 
 def show(result: object) -> None:
-    """Print a result. A closed pipe shows now, while Typer is there to end the command quietly."""
+    """Print a result. It is flushed, so that a closed pipe is found now and not at exit."""
     print(_lines(result), flush=True)
 
 
