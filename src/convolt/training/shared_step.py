@@ -25,22 +25,21 @@ class SharedStepper(Stepper):
 
     def run(self, order: Array, arguments: Arrays) -> Steps:
         began, ranks = time.perf_counter(), world()
-        losses, right = [], 0
+        losses, results, shares = [], [], []
         for number, start in enumerate(range(0, len(order), self.batch)):
             rows = order[start : start + self.batch]
-            own = ranks.share(rows)
+            shares.append(own := ranks.share(rows))
             given = {name: column[number : number + 1] for name, column in arguments.items()}
             if len(own):
-                share = np.array([len(own) / len(rows)])
-                results = self.compiled.executable.run(self.tables, own, {**given, "share": share})
-                buffer = np.require(results["buffer"], np.float32, ("C", "W"))
-                buffer[0, 0] = (step := self._steps(results, own)).losses[0] * share[0]
-                right += step.right
+                given["share"] = np.array([len(own) / len(rows)], np.float32)
+                results.append(self.compiled.executable.run(self.tables, own, given))
+                buffer = np.require(results[-1].pop("buffer"), requirements="W")
             else:
                 buffer = np.zeros((1, *self._update.program.arguments["sum"].shape), np.float32)
             ranks.add_up(buffer)
             self._update.run({}, _ONE_ROW, {**given, "sum": buffer})
             losses.append(buffer[0, 0])
+        right = self._count_right(results, np.concatenate(shares))
         # All ranks take the same pace, so that they stop and save between the same steps.
         totals = np.array([time.perf_counter() - began, right])
         ranks.add_up(totals)
@@ -59,12 +58,12 @@ class SharedStepper(Stepper):
 
     def _parts(self) -> list[Value]:
         changes = [new - old for old, new in self._step.trace.updates.items()]
-        return [self._step.loss, *self._step.gradients.values(), *changes]
+        return [self._step.watched_loss(), *self._step.gradients.values(), *changes]
 
     def _gradient_program(self) -> Program:
         share = graph.argument("share")
         buffer = graph.concat([graph.reshape(x * share, (x.size,)) for x in self._parts()])
-        return Program({"buffer": buffer, **self._step.outputs(self.network.task)})
+        return Program({"buffer": buffer, **self._logits(self._step)})
 
     def _update_program(self) -> Program:
         parts, step = self._parts(), self._step

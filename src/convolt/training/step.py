@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -48,12 +48,12 @@ class Backward:
         slopes = graph.gradients(self.loss, list(self.weights.values()))
         self.gradients = dict(zip(self.weights, slopes, strict=True))
 
-    def outputs(self, task: str) -> dict[str, Value]:
-        """What the loop watches. The "probe" is NaN if the way back met one, at almost no cost."""
+    def watched_loss(self) -> Value:
+        """The loss, or NaN if the way back met one: it then shows in the first layer's gradient."""
         first_layer = list(self.gradients.values())[:2]
-        probe = graph.reduce_sum(min(first_layer, key=lambda gradient: gradient.size))
-        logits = {} if task == "regression" else {"logits": self.trace.output}
-        return {"loss": self.loss, "probe": probe, **logits}
+        with graph.labelled("loss"):
+            probe = abs(graph.reduce_sum(min(first_layer, key=lambda gradient: gradient.size)))
+            return graph.where(probe < _LARGEST_FINITE, self.loss, probe)
 
 
 def guarded(updates: Mapping[Value, Value], loss: Value) -> dict[Value, Value]:
@@ -75,7 +75,7 @@ class Steps(NamedTuple):
     """What some steps gave."""
 
     losses: Array
-    """Each step's mean loss; NaN also where a gradient was not finite."""
+    """Each step's mean loss; not finite if a gradient was not."""
     right: int
     """How many answers were right."""
 
@@ -101,7 +101,7 @@ class Stepper:
         began = time.perf_counter()
         results = self.compiled.executable.run(self.tables, order, arguments)
         self.compiled.pace(len(results["loss"]), time.perf_counter() - began)
-        return self._steps(results, order)
+        return Steps(results["loss"], self._count_right([results], order))
 
     def _compile(self) -> None:
         self.compiled = self.network.compile("step", self.settings, self._program, self.batch)
@@ -109,7 +109,9 @@ class Stepper:
     def _program(self) -> Program:
         step = self._backward(self.batch)
         updates = step.trace.updates | self.optimizer.updates(step.weights, step.gradients)
-        return Program(step.outputs(self.network.task), guarded(updates, step.loss))
+        return Program(
+            {"loss": step.watched_loss(), **self._logits(step)}, guarded(updates, step.loss)
+        )
 
     def _backward(self, rows: int) -> Backward:
         step = Backward(self.network, self.tables, self.augment)
@@ -122,13 +124,16 @@ class Stepper:
             )
         return step
 
-    def _steps(self, results: Arrays, order: Array) -> Steps:
-        losses = np.where(np.isfinite(results["probe"]), results["loss"], np.nan)
-        if "logits" not in results:
-            return Steps(losses, 0)
+    def _logits(self, step: Backward) -> dict[str, Value]:
+        """The output from which `_count_right` works, if the model has classes."""
+        return {} if self.network.task == "regression" else {"logits": step.trace.output}
+
+    def _count_right(self, results: Sequence[Arrays], rows: Array) -> int:
         task = self.network.task
-        right = answers(results["logits"], task, 0) == truth_of(self.tables["y"][order], task)
-        return Steps(losses, int(np.count_nonzero(right)))
+        if task == "regression" or not results:
+            return 0
+        given = answers(np.concatenate([result["logits"] for result in results]), task, 0)
+        return int(np.count_nonzero(given == truth_of(self.tables["y"][rows], task)))
 
 
 def training_outputs(network: Network, samples: Array) -> Array:
