@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import argparse
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from itertools import product
 from pathlib import Path
 
 from benchmarks.cases import CASES
@@ -21,22 +20,28 @@ _PRECISIONS = ["float32", "tf32", "bfloat16"]
 _NETWORKS = ["convnet", "vgg", "resnet9", "resnet18"]
 
 
-def table(options: argparse.Namespace) -> Iterator[Row]:
+def rows(pairs: Sequence[tuple[str, str]], options: argparse.Namespace) -> Iterator[Row]:
+    """A row for each network and precision. All compile at once, and are then timed in turns."""
     with ExitStack() as stack:
         contests = {}
-        for name, precision in product(options.networks, options.precisions):
+        for name, precision in pairs:
             settings = Settings(available_cores(), options.device, precision, pixels=True)
             contests[name, precision] = {
                 peer: stack.enter_context(contestant(peer, CASES[name], settings))
                 for peer in _PEERS
             }
         everyone = [each for contest in contests.values() for each in contest.values()]
-        with ThreadPoolExecutor(options.jobs) as compiling:
+        with ThreadPoolExecutor(len(everyone)) as compiling:
             list(compiling.map(lambda each: each.call("training", 1), everyone))
         for (name, precision), contest in contests.items():
             results = in_turns(contest, "training", options.turns, options.seconds)
             row = {"network": name, "batch": CASES[name].batch, "precision": precision}
             yield row | timings(results, _PEERS[1:])
+
+
+def table(options: argparse.Namespace) -> Iterator[Row]:
+    for name in options.networks:  # One at a time: every process keeps its share of the GPU.
+        yield from rows([(name, precision) for precision in options.precisions], options)
 
 
 def main() -> None:
@@ -45,7 +50,6 @@ def main() -> None:
     add("--networks", nargs="+", choices=CASES, default=_NETWORKS, metavar="NAME")
     add("--precisions", nargs="+", choices=_PRECISIONS, default=_PRECISIONS)
     add("--device", choices=["gpu", "xla"], default="gpu", help="xla tries this out with no GPU")
-    add("--jobs", type=int, default=1, help="how many processes compile at once")
     add("--turns", type=int, default=3, help="the median of this many is printed")
     add("--seconds", type=float, default=1.0, help="the length of a turn")
     add("--json", type=Path, metavar="FILE", help="also write the table here")

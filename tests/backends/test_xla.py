@@ -8,6 +8,7 @@ from contextlib import nullcontext
 import jax
 import numpy as np
 import pytest
+from agreement import check
 
 from convolt import graph
 from convolt.backends import open_device
@@ -108,6 +109,12 @@ def test_a_program_from_the_disk_cache_is_not_compiled_again(monkeypatch, tmp_pa
     check_against_reference(open_device("xla"), rows=7)
     monkeypatch.delattr(jax.stages.Lowered, "compile")
     check_against_reference(open_device("xla"), rows=7)
+
+
+def test_a_5_by_5_convolution_keeps_all_its_digits():
+    window = graph.Window((5, 5), padding=((2, 2), (2, 1)))
+    shapes = (graph.BATCH, 44, 44, 33), (5, 5, 33, 40)
+    check(open_device("xla"), lambda x, kernel: graph.conv(x, kernel, window), *shapes)
 
 
 def test_bfloat16_is_close_to_float32_but_not_equal():

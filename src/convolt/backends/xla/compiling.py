@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
+from functools import cache
 from importlib import metadata
 from typing import Any
 
@@ -39,6 +40,9 @@ def compiled(lowered: Lowered, mesh: Mesh, precision: str) -> Compiled:
 
 def recorded(program: Compiled) -> Compiled:
     """A graph is recorded in the first call. Should that fail, only zeros are lost."""
+    # cuDNN cannot start up during a recording, and a program from the cache has not yet needed it.
+    pixel = np.zeros((1, 1, 2, 2), np.float32)
+    jax.block_until_ready(jax.lax.conv(pixel, pixel, (1, 1), "SAME"))
     arguments, _ = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), program.args_info)
     jax.block_until_ready(program(*arguments))
     return program
@@ -47,12 +51,11 @@ def recorded(program: Compiled) -> Compiled:
 def cached(lowered: Lowered, mesh: Mesh, options: dict[str, Any]) -> Compiled:
     """JAX's own cache is a setting of the whole process, so this uses Convolt's private one."""
     devices = list(mesh.devices)
-    packages = (x for x in metadata.distributions() if x.name.startswith(("jax", "nvidia")))
     key = (
         lowered.as_text(),
         options,
         os.environ.get("XLA_FLAGS"),
-        sorted((package.name, package.version) for package in packages),
+        _library_versions(),
         [(x.id, x.device_kind, x.client.platform_version) for x in devices],
     )
     code = cached_code(
@@ -62,3 +65,9 @@ def cached(lowered: Lowered, mesh: Mesh, options: dict[str, Any]) -> Compiled:
         code, lowered.in_tree, lowered.out_tree, devices[0].client, devices
     )
     return program
+
+
+@cache
+def _library_versions() -> list[str]:
+    installed = (f"{package.name} {package.version}" for package in metadata.distributions())
+    return sorted(package for package in installed if package.startswith(("jax", "nvidia")))

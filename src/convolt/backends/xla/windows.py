@@ -15,11 +15,17 @@ _MOST_UNROLLED_TAPS = 25
 
 
 def conv(x: Array, kernel: Array, window: Window, groups: int, precision: lax.Precision) -> Array:
+    rows, (left, right) = window.padding
+    winograd = (window.size, window.stride, window.dilation) == ((5, 5), (1, 1), (1, 1))
+    if winograd and kernel.shape[2] > 1 and precision == lax.Precision.HIGHEST:
+        # cuDNN's Winograd for 5×5 keeps only two or three digits. A column of zeros rules it out.
+        kernel = lax.pad(kernel, np.float32(0), [(0, 0, 0), (0, 1, 0), (0, 0, 0), (0, 0, 0)])
+        right += 1
     return lax.conv_general_dilated(
         x,
         kernel,
         window.stride,
-        window.padding,
+        (rows, (left, right)),
         rhs_dilation=window.dilation,
         dimension_numbers=("NHWC", "HWIO", "NHWC"),
         feature_group_count=groups,
