@@ -12,7 +12,7 @@ from agreement import check
 
 from convolt import graph
 from convolt.backends import open_device
-from convolt.backends.xla import compiling
+from convolt.backends.xla import compiling, feeding
 
 from reference import ReferenceDevice
 
@@ -61,7 +61,7 @@ def check_against_reference(device, tolerance=1e-3, **settings):
 
 @pytest.mark.parametrize("hold", [False, True])
 def test_many_dispatches_and_a_short_last_batch_match_the_reference(hold, monkeypatch):
-    monkeypatch.setattr("convolt.backends.xla.feeding._MOST_STEPS", 6)
+    monkeypatch.setattr("convolt.backends.xla.feeding._most_steps", lambda *_: 6)
     check_against_reference(open_device("xla"), rows=3 * 21 + 1, hold=hold)
 
 
@@ -141,6 +141,7 @@ def test_an_unknown_precision_is_refused():
 
 
 if __name__ == "__main__":
+    feeding._most_steps = lambda *_: 3
     four = open_device("xla")
     check_against_reference(four, rows=20, batch=6)
     check_against_reference(four, rows=20, batch=6, hold=True)

@@ -15,11 +15,18 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from convolt.backends.device import Array, Arrays
 from convolt.backends.xla.lowering import Feed, Tensors
-from convolt.graph import BATCH, Program, Shape, Value, leaves, row_numbers
+from convolt.graph import BATCH, Program, Shape, Value, leaves, products, row_numbers
 
 _MOST_STEPS = 256
 _MOST_INPUT_BYTES = 64 << 20
 _MOST_OUTPUT_BYTES = 2 << 20
+
+
+def _most_steps(program: Program, mesh: Mesh) -> int:
+    """Inside a loop, XLA's CPU compiler leaves a convolution's gradients to naive code."""
+    gradients = products.ConvInputGradient | products.ConvKernelGradient
+    on_cpu = mesh.devices[0].platform == "cpu"
+    return 1 if on_cpu and any(isinstance(x.op, gradients) for x in program.nodes) else _MOST_STEPS
 
 
 class Feeder:
@@ -32,7 +39,7 @@ class Feeder:
         taken = self.step_bytes(*program.tables.values(), *program.arguments.values())
         given = self.step_bytes(*program.outputs.values())
         fitting = min(_MOST_INPUT_BYTES // max(taken, 1), _MOST_OUTPUT_BYTES // max(given, 1))
-        self.capacity = min(max(fitting, 1), _MOST_STEPS)
+        self.capacity = min(max(fitting, 1), _most_steps(program, mesh))
         """The most steps in one dispatch."""
 
     def step_bytes(self, *values: Value | leaves.Leaf) -> int:

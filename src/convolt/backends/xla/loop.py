@@ -58,7 +58,7 @@ class XlaExecutable(Executable):
         layouts = {name: self.feeder.layout(x) for name, x in program.outputs.items()}
 
         def run_steps(changing: Tensors, fixed: Tensors, feeds: Feed, steps: jax.Array) -> Any:
-            def step(number: jax.Array, state: tuple[Tensors, Tensors]) -> tuple[Tensors, Tensors]:
+            def step(number: int, state: tuple[Tensors, Tensors]) -> tuple[Tensors, Tensors]:
                 results, variables = state
                 feed = jax.tree.map(lambda column: column[number], feeds)
                 outputs, updated = Step(fixed | variables, feed, device.precision).trace(program)
@@ -67,6 +67,8 @@ class XlaExecutable(Executable):
                 }, updated
 
             empty = {name: jnp.zeros(x.shape, x.dtype) for name, x in layouts.items()}
+            if self.feeder.capacity == 1:
+                return step(0, (empty, changing))
             return jax.lax.fori_loop(0, steps, step, (empty, changing))
 
         whole = partial(jax.ShapeDtypeStruct, sharding=device.replicated)
