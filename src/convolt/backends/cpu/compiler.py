@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from convolt.backends.cpu import native
 from convolt.backends.cpu.emitter import module_text
-from convolt.backends.cpu.kernels.base import Kernel, KernelEmitter, total
+from convolt.backends.cpu.kernels.base import Kernel, KernelEmitter, Prefetcher, total
 from convolt.backends.cpu.passes.calls import Buffer, Launch
+from convolt.backends.cpu.passes.epilogues import attach_epilogues
+from convolt.backends.cpu.passes.fold import fold_scales
 from convolt.backends.cpu.passes.fuse import fuse
 from convolt.backends.cpu.passes.in_place import update_in_place
 from convolt.backends.cpu.passes.launches import launches
 from convolt.backends.cpu.passes.lower import lower
 from convolt.backends.cpu.passes.memory import Region, plan_memory
-from convolt.backends.cpu.passes.rewrite import fold_scales
+from convolt.backends.cpu.passes.prefetch import plan_prefetches
 from convolt.backends.cpu.passes.stages import Sections
+from convolt.backends.cpu.passes.widen import widen_thin
 from convolt.backends.cpu.plan import Base, Plan
 from convolt.backends.cpu.target import Target
 from convolt.graph import DType, Program
@@ -32,19 +36,43 @@ class Schedule:
     guard: int
 
 
+class _Function(NamedTuple):
+    """All that shapes one kernel's code."""
+
+    kernel: Kernel
+    dtypes: tuple[DType, ...]
+    planned: int
+    alone: bool
+    ahead: tuple[int, ...]
+
+    def emit(self, target: Target) -> KernelEmitter:
+        emitter = KernelEmitter(target, self.planned, self.alone)
+        buffers = emitter.buffers([*self.dtypes, *["uint8"] * len(self.ahead)])
+        if self.ahead:
+            work = total(self.kernel.multiply_adds, self.planned)
+            emitter.prefetcher = Prefetcher(emitter, buffers[len(self.dtypes) :], self.ahead, work)
+        self.kernel.emit(emitter, buffers[: len(self.dtypes)])
+        return emitter
+
+
 def schedule(program: Program, batch: int, target: Target, guard: int = 0) -> Schedule:
-    program = fold_scales(program.simplified())
+    program = widen_thin(fold_scales(program.simplified()), target)
     program = lower(program, batch, target).simplified()
     sections, updates = fuse(program, Sections(program, batch, target))
+    attach_epilogues(sections, target)
     update_in_place(sections[-1], updates)
     once, *rest = (launches(*section, batch, target) for section in enumerate(sections))
     step = [launch for section in rest for launch in section]
-    return Schedule(once, step, *plan_memory(once, step, batch, guard), batch, target, guard)
+    shared, private = plan_memory(once, step, batch, guard)
+    for launch in step:
+        if launch.chunk < batch:
+            plan_prefetches(launch, set(shared.offsets), batch, target)
+    return Schedule(once, step, shared, private, batch, target, guard)
 
 
 def generate(schedule: Schedule) -> Plan:
     """Emit each distinct kernel once, and write down who calls which on what."""
-    functions: dict[tuple[Kernel, tuple[DType, ...], int, bool], int] = {}
+    functions: dict[_Function, int] = {}
     externals: dict[tuple[str, str], int] = {}
     launch_rows: list[tuple[int, ...]] = []
     calls: list[tuple[int, ...]] = []
@@ -54,18 +82,17 @@ def generate(schedule: Schedule) -> Plan:
         first = len(calls)
         for call in launch.calls:
             planned = launch.chunk if any(x.batched for x in call.buffers) else 1
-            key = call.kernel, tuple(x.dtype for x in call.buffers), planned, launch.tasks == 1
-            function = functions.setdefault(key, len(functions))
-            calls.append((function, len(arguments), len(arguments) + len(call.buffers)))
-            arguments += [_argument(x, launch, schedule, externals) for x in call.buffers]
+            dtypes, ahead = tuple(x.dtype for x in call.buffers), tuple(x.size for x in call.ahead)
+            key = _Function(call.kernel, dtypes, planned, launch.tasks == 1, ahead)
+            start = len(arguments)
+            for buffer, offset in [*((x, 0) for x in call.buffers), *(x[:2] for x in call.ahead)]:
+                arguments.append(_argument(buffer, offset, launch, schedule, externals))
+            calls.append((functions.setdefault(key, len(functions)), start, len(arguments)))
             flops = total(call.kernel.flops, schedule.batch)
             descriptions.append((call.label, call.kernel.title, flops))
         launch_rows.append((launch.per_part, launch.chunk, launch.tasks, first, len(calls)))
 
-    emitters = {}
-    for (kernel, dtypes, planned, alone), number in functions.items():
-        emitters[f"kernel{number}"] = emitter = KernelEmitter(schedule.target, planned, alone)
-        kernel.emit(emitter, emitter.buffers(dtypes))
+    emitters = {f"kernel{n}": function.emit(schedule.target) for function, n in functions.items()}
     shared, private = schedule.shared, schedule.private
     return Plan(
         code=native.assemble(module_text(emitters), schedule.target),
@@ -87,14 +114,18 @@ def generate(schedule: Schedule) -> Plan:
 
 
 def _argument(
-    buffer: Buffer, launch: Launch, schedule: Schedule, externals: dict[tuple[str, str], int]
+    buffer: Buffer,
+    offset: int,
+    launch: Launch,
+    schedule: Schedule,
+    externals: dict[tuple[str, str], int],
 ) -> tuple[int, int, int, int]:
     per_sample = buffer.bytes if buffer.batched else 0
     if buffer in schedule.private.offsets:
         return Base.PRIVATE.value, schedule.private.offsets[buffer], 0, 0
     if buffer in schedule.shared.offsets:
         per_part = launch.per_part_buffers.get(buffer, 0)
-        return Base.SHARED.value, schedule.shared.offsets[buffer], per_sample, per_part
+        return Base.SHARED.value, schedule.shared.offsets[buffer] + offset, per_sample, per_part
     match buffer.source:
         case BatchSize():
             base = Base.BATCH_SIZE.value

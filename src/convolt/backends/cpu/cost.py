@@ -16,6 +16,7 @@ from convolt.backends.cpu.kernels.contraction import Contraction, Tile, size_of
 from convolt.backends.cpu.kernels.tiling import Tiling
 from convolt.backends.cpu.kernels.transforms import MOST_POINTS
 from convolt.backends.cpu.target import Target
+from convolt.graph import Shape, Window
 from convolt.graph.window import Pair
 
 # What a core does in one cycle.
@@ -33,6 +34,10 @@ STAGED_BATCH = 8
 MOST_PARTS = 64
 FEWEST_PARTS = 8
 """A kernel whose sums cannot be kept this many times over stays out of stages."""
+FAR_BYTES = 2**20
+"""Smaller buffers are likely to be still in some cache."""
+_TILES_PER_PART = 128
+_SPREAD_BYTES = 16_384
 
 
 def kernel_cycles(multiply_adds: int, moved_bytes: int, target: Target) -> float:
@@ -109,7 +114,12 @@ def depth_block(product: Contraction, samples: int, target: Target) -> tuple[int
     return axis, pieces(size, pieces(size, room))
 
 
-def tiles_per_block(product: Contraction, tile: Tile, samples: int, target: Target) -> int:
+def is_one_pass(product: Contraction, target: Target) -> bool:
+    """Whether each tile is finished when it is first stored."""
+    return depth_block(product, 1, target) == (0, max(1, product.depth[0].size))
+
+
+def tiles_per_block(product: Contraction, tile: Tile, target: Target) -> int:
     """How many tiles of rows meet one panel before the next is taken."""
     return pieces(96 if streams_weights(product, target) else 48, tile.lines * tile.height)
 
@@ -128,13 +138,36 @@ def winograd_block(tiles: int, tile_bytes: int, target: Target) -> int:
 # Algorithms
 
 
+def thin_copies(window: Window, result: Shape, target: Target) -> int:
+    """How many neighbouring results of a convolution to compute as the channels of one."""
+    *_, width, filters = result
+
+    def taps(copies: int) -> float:
+        spanned = window.size[1] + (copies - 1) * window.stride[1]
+        return spanned / copies * (1 if copies == 1 else 1.2)
+
+    counts = [
+        count for count in range(1, min(8, target.lanes // filters) + 1) if width % count == 0
+    ]
+    return min(counts, key=taps, default=1)
+
+
 def fuses_winograd(tiling: Tiling, pairs: int, samples: int, target: Target, sums: bool) -> bool:
     """Whether each task has tiles enough to pay for going through all of the weights."""
     if 4 * tiling.planes * pairs > 8 * target.cache_bytes:
         return False
     if sums:
-        return samples >= STAGED_BATCH and tiling.tiles * samples >= 128 * FEWEST_PARTS
-    return tiling.tiles * samples >= 128
+        return tiling.tiles * samples >= _TILES_PER_PART * FEWEST_PARTS
+    return tiling.tiles * samples >= _TILES_PER_PART
+
+
+def winograd_parts(tiling: Tiling, samples: int) -> int:
+    """How many sums of its own the kernel gradient keeps, where no stage keeps them for it."""
+    if samples >= STAGED_BATCH:
+        return 1
+    return min(
+        MOST_PARTS, max(FEWEST_PARTS, lanes_for(tiling.tiles * samples) // 8 // _TILES_PER_PART)
+    )
 
 
 def winograd_tiling(
@@ -194,5 +227,19 @@ def split_batch(
     return per_part, pieces(per_part, pieces(per_part, chunk))
 
 
-def task_count(cycles: float) -> int:
-    return max(1, int(cycles / TASK_CYCLES))
+def prefetch_bytes(multiply_adds: int, target: Target) -> int:
+    """How much memory can arrive in the time that one sample's multiply-adds take."""
+    import os
+
+    return (
+        int(kernel_cycles(max(0, -multiply_adds), 0, target) * float(os.environ.get("PF", 8)))
+        // 64
+        * 64
+    )
+
+
+def task_count(cycles: float, moved_bytes: int, after_shared: bool) -> int:
+    """What several cores have just written is shared again: fetching it costs more than the work."""
+    if cycles < 2 * TASK_CYCLES and not (after_shared and moved_bytes >= _SPREAD_BYTES):
+        return 1
+    return max(2, int(cycles / TASK_CYCLES), moved_bytes // _SPREAD_BYTES)

@@ -19,6 +19,25 @@ Layout: TypeAlias = tuple[Shape, DType]
 
 KERNEL_PARAMETERS = ("ptr", "i64", "i64", "i64", "i64")
 """The buffers' addresses, the count of samples, the task, the count of tasks, and `fresh`."""
+_LINE = 64
+
+
+class Prefetcher:
+    """Fetches ranges of memory bit by bit, in step with a kernel's `work` in multiply-adds."""
+
+    def __init__(
+        self, e: Emitter, starts: Sequence[Pointer], sizes: Sequence[int], work: int
+    ) -> None:
+        self.e, self.ranges, self.work = e, list(zip(starts, sizes, strict=True)), work
+        self.done = e.variable(e.index(0))
+
+    def advance(self, work: Index) -> None:
+        before = self.done.get()
+        self.done.set(after := before + work)
+        for start, size in self.ranges:
+            rate = size * 2**24 // (_LINE * self.work)  # Lines for each multiply-add, fixed-point.
+            with self.e.loop(after * rate >> 24, before * rate >> 24) as line:
+                (start + line * _LINE).prefetch()
 
 
 class KernelEmitter(Emitter):
@@ -33,6 +52,7 @@ class KernelEmitter(Emitter):
         self._buffers, self.count, self._task, self._tasks, fresh = self.parameters
         self.fresh = fresh > 0
         """False if sums over the batch go on from those of earlier samples."""
+        self.prefetcher: Prefetcher | None = None
 
     def buffers(self, dtypes: Sequence[DType]) -> list[Pointer]:
         table = Pointer(self._buffers, "ptr")
@@ -57,7 +77,7 @@ class KernelEmitter(Emitter):
             with self.nest(sizes) as indices:
                 yield indices
             return
-        total = self.index(math.prod(sizes))  # type: ignore[arg-type]
+        total = self.index(run_product(sizes))
         start, stop = (total * task // self._tasks for task in (self._task, self._task + 1))
         with self.loop(stop, start) as flat:
             yield unravel(flat, sizes)
@@ -161,6 +181,10 @@ def pieces(size: int, step: int) -> int:
 def run_pieces(size: Index, step: Index) -> Index:
     """`pieces`, for sizes that may be known only at run time."""
     return (size + (step - 1)) // step
+
+
+def run_product(sizes: Sequence[Index]) -> Index:
+    return sizes[0] * run_product(sizes[1:]) if sizes else 1
 
 
 def lanes_for(count: int) -> int:

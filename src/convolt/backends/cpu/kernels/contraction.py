@@ -9,7 +9,7 @@ in `b` and `c`, and the vector lanes run over them.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -39,9 +39,11 @@ class Contraction:
     def multiply_adds(self) -> int:
         return self.columns * size_of(self.planes + self.rows + self.depth)
 
-    def merged(self) -> Contraction:
+    def merged(self, may_merge: Callable[[Axis, Axis], bool] | None = None) -> Contraction:
         """The same product with the fewest axes: but at least two of rows, and one of depth."""
-        return replace(self, rows=_merged(self.rows, 2), depth=_merged(self.depth, 1))
+        return replace(
+            self, rows=_merged(self.rows, 2, may_merge), depth=_merged(self.depth, 1, None)
+        )
 
 
 @dataclass(frozen=True)
@@ -66,11 +68,16 @@ def size_of(axes: Sequence[Axis]) -> int:
     return math.prod(axis.size for axis in axes)
 
 
-def _merged(axes: Sequence[Axis], least: int) -> tuple[Axis, ...]:
+def _merged(
+    axes: Sequence[Axis], least: int, may_merge: Callable[[Axis, Axis], bool] | None
+) -> tuple[Axis, ...]:
     kept: list[Axis] = []
     for axis in axes:
-        if kept and kept[-1][1:] == tuple(stride * axis.size for stride in axis[1:]):
+        if axis.size == 1:
+            continue
+        dense = kept and kept[-1][1:] == tuple(stride * axis.size for stride in axis[1:])
+        if dense and (may_merge is None or may_merge(kept[-1], axis)):
             kept[-1] = axis._replace(size=kept[-1].size * axis.size)
-        elif axis.size != 1:
+        else:
             kept.append(axis)
     return (*[Axis(1)] * (least - len(kept)), *kept)

@@ -11,6 +11,7 @@ for each block of rows:
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
@@ -80,7 +81,12 @@ class Loop(Kernel):
         loads = [step for step in self.steps if isinstance(step, Access)]
         return loads + [store.access for store in self.stores]
 
-    def merged(self) -> Loop:
+    def with_accesses(self, change: Callable[[Access], Access]) -> Loop:
+        steps = tuple(change(step) if isinstance(step, Access) else step for step in self.steps)
+        stores = tuple(replace(store, access=change(store.access)) for store in self.stores)
+        return Loop(self.shape, steps, stores)
+
+    def _merged(self) -> Loop:
         """The same loop on the fewest axes, at least rows and columns, with dense columns."""
         axes: list[tuple[int, list[int]]] = []
         for axis, size in reversed(list(enumerate(self.shape))):
@@ -99,18 +105,32 @@ class Loop(Kernel):
             access: replace(access, strides=tuple(strides[number] for _, strides in axes))
             for number, access in enumerate(self.accesses)
         }
-        return Loop(
-            tuple(size for size, _ in axes),
-            tuple(moved[step] if isinstance(step, Access) else step for step in self.steps),
-            tuple(replace(store, access=moved[store.access]) for store in self.stores),
-        )
+        return replace(self.with_accesses(moved.__getitem__), shape=tuple(size for size, _ in axes))
+
+    def _fold(self, lanes: int) -> int:
+        """How many short rows go side by side, so that they fill the vectors."""
+        rows, columns = self.shape[-2:]
+        steady = {(columns, 1), (0, 1), (0, 0)}
+        if any(x.strides[-2:] not in steady for x in self.accesses):
+            return 1
+        folds = (fold for fold in range(1, 2 * lanes // columns + 1) if rows % fold == 0)
+        return min(folds, key=lambda n: max(lanes, lanes_for(n * columns)) / n, default=1)
 
     def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
+        self._merged()._emit_nest(e, buffers)
+
+    def _emit_nest(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
         *outer, rows, columns = self.shape
-        span = min(columns, e.target.lanes * self._vectors(e.target.registers))
+        fold = self._fold(e.target.lanes)
+        span = (
+            columns
+            if fold > 1
+            else min(columns, e.target.lanes * self._vectors(e.target.registers))
+        )
         block = max(8, _BLOCK_FLOATS // columns)
         if rows > 0:
             block = pieces(rows, pieces(rows, block))
+        block = pieces(block, fold) * fold
         sizes = [*map(e.extent, outer), run_pieces(e.extent(rows), block), pieces(columns, span)]
 
         # Tasks share out the axes that no store reduces, and each runs the others whole.
@@ -123,8 +143,11 @@ class Loop(Kernel):
             corner = [*place, row_block * block, column_span * span]
             even = rows > 0 and rows % block == 0
             height = block if even else e.index(e.extent(rows) - corner[-2]).at_most(block)
+            pointers = {
+                x: buffers[x.buffer] + x.offset + dot(corner, x.strides) for x in self.accesses
+            }
             for count in e.cases(column_span, columns, span):
-                _Block(self, e, buffers, corner, count).emit(height)
+                Block(self, e, pointers, count, fold, corner).emit(height)
 
     def _vectors(self, registers: int) -> int:
         """How many vectors wide a span is: long formulas need their registers for themselves."""
@@ -132,18 +155,21 @@ class Loop(Kernel):
         return 2 if 2 * held <= registers and len(self.steps) < 40 else 1
 
 
-class _Block:
-    """The code for one block of rows in one span of columns."""
+class Block:
+    """The code for one block of rows in one span of columns, which starts at `corner`."""
 
     def __init__(
-        self, loop: Loop, e: KernelEmitter, buffers: list[Pointer], corner: list[Index], count: int
+        self,
+        loop: Loop,
+        e: KernelEmitter,
+        pointers: Mapping[Access, Pointer],
+        columns: int,
+        fold: int = 1,
+        corner: Sequence[Index] = (),
     ) -> None:
-        self.loop, self.e, self.corner, self.count = loop, e, corner, count
-        self.lanes = lanes_for(count)
-        self.pointers = {
-            access: buffers[access.buffer] + access.offset + dot(corner, access.strides)
-            for access in loop.accesses
-        }
+        self.loop, self.e, self.pointers, self.corner = loop, e, pointers, corner
+        self.columns, self.fold, self.count = columns, fold, columns * fold
+        self.lanes = lanes_for(self.count)
         self.values: dict[int, Register] = {}
 
     def emit(self, height: Index) -> None:
@@ -156,7 +182,7 @@ class _Block:
             for store in stores
             if store.reduction and not store.access.strides[-2]
         }
-        with e.loop(height) as row:
+        with e.loop(height, step=self.fold) as row:
             self._compute(row)
             for store in stores:
                 value = arithmetic.as_number(self.values[store.step])
@@ -176,22 +202,26 @@ class _Block:
                 case Number(value, dtype):
                     self.values[number] = self.e.constant(value, ELEMENTS[dtype], self.lanes)
                 case Access(strides=strides) if row is not None or not strides[-2]:
-                    source = self.pointers[step] + dot([row or 0], [strides[-2]])
-                    self.values[number] = (
-                        source.load(self.lanes, self.count)
-                        if strides[-1]
-                        else source.broadcast(self.lanes)
-                    )
+                    self.values[number] = self._load(step, row or 0)
                 case Apply(function, operands) if all(x in self.values for x in operands):
                     known = [self.values[operand] for operand in operands]
                     self.values[number] = arithmetic.evaluate(function, known)
+
+    def _load(self, access: Access, row: Index) -> Register:
+        *_, down, across = access.strides
+        source = self.pointers[access] + dot([row], [down])
+        if not across:
+            return source.broadcast(self.lanes)
+        if down or self.fold == 1:
+            return source.load(self.lanes, self.count)
+        return source.load(self.columns).shuffle(lane % self.columns for lane in range(self.lanes))
 
     def _store(self, store: Store, value: Register, row: Index) -> None:
         strides, count = store.access.strides, self.count
         target = self.pointers[store.access] + dot([row], [strides[-2]])
         if store.reduction:
-            if not strides[-1]:
-                value, count = _across_lanes(store.reduction, value, count), 1
+            kept = 1 if not strides[-1] else count if strides[-2] else self.columns
+            value, count = _narrowed(store.reduction, value, count, kept), kept
             reduced = [int(not stride) for stride in strides]
             first = self.e.index(dot(self.corner, reduced)).equals(0)
             if self.loop.shape[0] < 0 and reduced[0]:
@@ -201,11 +231,13 @@ class _Block:
         target.store(value, count)
 
 
-def _across_lanes(function: str, value: Register, count: int) -> Register:
+def _narrowed(function: str, value: Register, count: int, kept: int) -> Register:
+    """Combine every `kept`th of the first `count` lanes, by halves."""
     neutral = value.like(0 if function == "sum" else -math.inf)
-    value = value.shuffle(
-        (lane if lane < count else value.lanes for lane in range(value.lanes)), neutral
-    )
-    while half := value.lanes // 2:
-        value = combine(function, value.resized(half), value.shuffle(range(half, 2 * half)))
+    while count > kept:
+        half = pieces(count // kept, 2) * kept
+        lanes = range(half, half + lanes_for(half))
+        upper = value.shuffle((lane if lane < count else value.lanes for lane in lanes), neutral)
+        value, count = combine(function, value.resized(upper.lanes), upper), half
+        neutral = neutral.resized(value.lanes)
     return value

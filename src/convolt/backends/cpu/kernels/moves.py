@@ -18,6 +18,9 @@ from convolt.backends.cpu.kernels.base import (
 from convolt.backends.cpu.registers import Pointer, Register
 from convolt.graph import Shape
 
+_PIECE = 16_384
+"""Long rows are copied in pieces of this many elements, which threads can share."""
+
 
 def copy(e: KernelEmitter, source: Pointer, target: Pointer, size: int) -> None:
     for start, count in e.spans(size, 4 * e.target.lanes):
@@ -38,9 +41,10 @@ class TakeRows(KernelOp):
     def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
         table, numbers, result = buffers
         size = -math.prod(self.results[0][0])
-        with e.share([e.count]) as (sample,):
-            row = (numbers + sample).load().convert("zext", "i64")
-            copy(e, table + row * size, result + sample * size, size)
+        with e.share([e.count, pieces(size, _PIECE)]) as (sample, piece):
+            row, start = (numbers + sample).load().convert("zext", "i64"), piece * _PIECE
+            for count in e.cases(piece, size, _PIECE):
+                copy(e, table + row * size + start, result + sample * size + start, count)
 
 
 @dataclass(frozen=True)
@@ -75,14 +79,14 @@ class Border(Kernel):
         _, height, width, channels = self.shape
         (top, bottom), (left, right) = self.padding
         line = width * channels
-        with e.share([e.count]) as (sample,):
-            picture = buffers[0] + sample * (height * line)
-            fill(e, picture, top * line + left * channels, self.value)
-            with e.loop(height - bottom, top + 1) as row:  # One row's end joins the next's start.
-                gap = picture + row * line + -right * channels
-                fill(e, gap, (left + right) * channels, self.value)
-            end = bottom * line + right * channels
-            fill(e, picture + (height * line - end), end, self.value)
+        with e.share([e.count, height]) as (sample, row):
+            start = buffers[0] + (sample * height + row) * line
+            inside = (e.index(row) >= top) & (e.index(row) < height - bottom)
+            with e.when(inside):
+                fill(e, start, left * channels, self.value)
+                fill(e, start + (width - right) * channels, right * channels, self.value)
+            with e.when(~inside):
+                fill(e, start, line, self.value)
 
 
 @dataclass(frozen=True)

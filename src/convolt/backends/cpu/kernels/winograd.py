@@ -119,7 +119,8 @@ class Winograd(KernelOp):
     inputs: int
     outputs: int
     width: int | None
-    sums: bool
+    sums: int
+    """How many sets of sums the tasks keep: 0 for none, and 1 in a stage."""
 
     @property
     def title(self) -> str:
@@ -145,7 +146,7 @@ class Winograd(KernelOp):
         wide = max(self.inputs, self.outputs) if self.width else self.inputs
         first, second = ((channels, block * channels + SKEW) for channels in (wide, self.outputs))
         middle = (self.tiling.planes + 1) * first[1]
-        return first, second, middle, middle + self.sums * self.tiling.planes * second[1]
+        return first, second, middle, middle + bool(self.sums) * self.tiling.planes * second[1]
 
     def _block(self, target: Target, planned: int) -> int:
         return cost.winograd_block(self.tiling.tiles * planned, 4 * self._layouts(1)[-1], target)
@@ -162,9 +163,11 @@ class Winograd(KernelOp):
         spread, patches = products + layout[1], products + middle
         tiles = e.count * tiling.tiles
 
-        with e.share([run_pieces(tiles, block)]) as (number,):
-            start = e.index(number * block)
-            count = (tiles - start).at_most(block)
+        blocks = run_pieces(tiles, block)
+        parts, rounds = (self.sums, run_pieces(blocks, self.sums)) if self.sums else (blocks, 1)
+        with e.share([parts]) as (part,), e.loop(rounds) as turn:
+            start = e.index((part * rounds + turn) * block)
+            count = (tiles - start).at_most(block).at_least(0)
             with e.loop(count) as tile:
                 row = spread + tile * layout[0]
                 tiling.spread(e, start + tile, pictures, inputs, True, row, layout[1])
@@ -175,16 +178,17 @@ class Winograd(KernelOp):
                     )
             if self.sums:
                 sums = plane_sums(tiling.planes, -1, outputs, inputs, patch_layout, layout)
-                Multiplication(e, sums, count, block).emit(
-                    [patches, spread, results[-1]], e.fresh & start.equals(0), shared=False
+                own = results[-1] + part * (tiling.planes * sums.planes[0].c)
+                Multiplication(e, sums, [patches, spread, own], count, block).emit(
+                    e.fresh & e.index(turn).equals(0), shared=False
                 )
             if self.width:
                 # A short last block is multiplied whole; its stale rows are never collected.
                 product = plane_products(
                     tiling.planes, block, inputs, outputs, layout, layout, self.width
                 )
-                Multiplication(e, product, 1, 1).emit(
-                    [spread, operands[0], products], e.fresh, shared=False
+                Multiplication(e, product, [spread, operands[0], products], 1, 1).emit(
+                    e.fresh, shared=False
                 )
                 with e.loop(count) as tile:
                     row = products + tile * layout[0]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,6 +37,14 @@ class Buffer:
         return abs(math.prod(self.shape)) * np.dtype(self.dtype).itemsize
 
 
+class Ahead(NamedTuple):
+    """Bytes to prefetch, counted from where the current chunk starts in a buffer."""
+
+    buffer: Buffer
+    start: int
+    size: int
+
+
 @dataclass(eq=False)
 class Call:
     kernel: Kernel
@@ -43,6 +52,7 @@ class Call:
     outputs: list[Buffer]
     label: str
     scratch: list[Buffer] = field(default_factory=list)
+    ahead: list[Ahead] = field(default_factory=list)
 
     @property
     def buffers(self) -> list[Buffer]:

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from convolt.backends.cpu.kernels.base import KernelOp, SecondResult
 from convolt.backends.cpu.kernels.moves import Border
 from convolt.backends.cpu.passes.calls import Buffer, Call, Output
-from convolt.backends.cpu.passes.layout import Pad
+from convolt.backends.cpu.passes.layout import Pad, Repeat
 from convolt.backends.cpu.passes.loop_builder import LoopBuilder, View, domain_of
 from convolt.backends.cpu.passes.stages import FIRST, Sections, byte_size, is_stage
 from convolt.graph import Program, Value
@@ -115,10 +115,12 @@ class _Fuser:
         ]
         related = [x for x in related if self.places[x][0] == section and x.domain == domain]
         loop = max(related, key=self.places.__getitem__, default=None)
-        views = {x: self._view(x, section) for x in loaded if not (loop and x in loop.values)}
+        views = {
+            x: self._view(_as_read(x), section) for x in loaded if not (loop and x in loop.values)
+        }
         needs = [self.places[x.buffer] for x in views.values() if x.buffer in self.places]
         if loop is None or any(place >= self.places[loop] for place in needs):
-            views = {x: self._view(x, section) for x in loaded}
+            views = {x: self._view(_as_read(x), section) for x in loaded}
             self._append(loop := LoopBuilder(domain, node.label), section)
         loop.add(nodes, views)
         self.loop_of.update((x, loop) for x in nodes if domain_of(x.shape) == domain)
@@ -193,7 +195,11 @@ class _Fuser:
         ):
             return True
         read = (x for x in sources if x.batched == node.batched and not isinstance(x.op, Broadcast))
-        return sum(map(byte_size, read)) > 1.5 * byte_size(node)
+        return sum(byte_size(_as_read(x)) for x in read) > 1.5 * byte_size(node)
+
+
+def _as_read(node: Value) -> Value:
+    return node.inputs[0] if isinstance(node.op, Repeat) else node
 
 
 def _expression(root: Value, stops: Callable[[Value], bool]) -> tuple[list[Value], list[Value]]:

@@ -19,7 +19,7 @@ def update_in_place(calls: list[Call], updates: dict[Leaf, Buffer]) -> None:
             new.source = variable
         else:
             source, target = Access(0, 0, (1,)), Access(1, 0, (1,))
-            copy = Loop((math.prod(new.shape),), (source,), (Store(0, target),)).merged()
+            copy = Loop((math.prod(new.shape),), (source,), (Store(0, target),))
             calls.append(Call(copy, [new], [Buffer(new.shape, new.dtype, variable)], ""))
 
 

@@ -18,7 +18,9 @@ def launches(section: int, calls: list[Call], batch: int, target: Target) -> lis
         found.append(stage)
     for call in calls:
         fixed = cost.kernel_cycles(max(0, call.kernel.multiply_adds), _fixed_bytes([call]), target)
-        tasks = cost.task_count(_sample_cycles(call, target) * batch + fixed)
+        moved = batch * sum(buffer.bytes for buffer in call.buffers if buffer.batched)
+        after_shared = any(launch.tasks > 1 for launch in found[-2:])
+        tasks = cost.task_count(_sample_cycles(call, target) * batch + fixed, moved, after_shared)
         if tasks == 1 and found and found[-1].tasks == 1 and found[-1].chunk == batch:
             found[-1].calls.append(call)
         else:

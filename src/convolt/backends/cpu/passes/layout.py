@@ -1,4 +1,4 @@
-"""Operations on layout that the lowering adds to the graph: padding, and packed weights."""
+"""Operations on layout that the lowering adds to the graph: padding, repeats, and packed weights."""
 
 from __future__ import annotations
 
@@ -24,6 +24,17 @@ class Pad(Op):
         batch, height, width, channels = inputs[0].shape
         down, across = map(sum, self.padding)
         return (batch, height + down, width + across, channels), "float32"
+
+
+@dataclass(frozen=True)
+class Repeat(Op):
+    """Each pixel fills a window. Loops read it in place, so un-pooling needs no memory."""
+
+    size: Pair
+
+    def infer(self, inputs: Sequence[Value]) -> Layout:
+        batch, height, width, channels = inputs[0].shape
+        return (batch, height * self.size[0], width * self.size[1], channels), inputs[0].dtype
 
 
 def padded(x: Value, padding: Sequence[Pair], value: float = 0) -> Value:

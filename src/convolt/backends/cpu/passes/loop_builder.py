@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from convolt.backends.cpu.kernels.base import strides_of
 from convolt.backends.cpu.kernels.loop import Access, Apply, Loop, Number, Step, Store
 from convolt.backends.cpu.passes.calls import Buffer, Call
+from convolt.backends.cpu.passes.layout import Repeat
 from convolt.graph import Shape, Value
 from convolt.graph.leaves import Constant
 from convolt.graph.pointwise import Cast, Pointwise
+from convolt.graph.window import Pair
 
 
 class View(NamedTuple):
@@ -41,6 +43,8 @@ class LoopBuilder:
     steps: list[Step] = field(default_factory=list)
     stores: list[tuple[int, View, str | None]] = field(default_factory=list)
     inputs: list[Buffer] = field(default_factory=list)
+    repeats: list[Step] = field(default_factory=list)
+    window: Pair = (1, 1)
 
     def add(self, nodes: Sequence[Value], views: Mapping[Value, View]) -> None:
         """Add values, inputs first. Those with a view are loaded, and the others computed."""
@@ -51,6 +55,9 @@ class LoopBuilder:
             match node.op:
                 case _ if node in views:
                     self.steps.append(self._access(views[node], self.inputs, 0))
+                    if isinstance(node.op, Repeat):
+                        self.repeats.append(self.steps[-1])
+                        self.window = node.op.size
                 case Constant() as constant:
                     self.steps.append(Number(constant.array.item(), node.dtype))
                 case Pointwise(function) | Cast(function):
@@ -69,8 +76,21 @@ class LoopBuilder:
             Store(step, self._access(view, outputs, len(self.inputs)), reduction)
             for step, view, reduction in self.stores
         )
-        loop = Loop(self.domain, tuple(self.steps), stores).merged()
-        return Call(loop, self.inputs, outputs, self.label)
+        loop = Loop(self.domain, tuple(self.steps), stores)
+        return Call(self._split(loop) if self.repeats else loop, self.inputs, outputs, self.label)
+
+    def _split(self, loop: Loop) -> Loop:
+        """Give the places in a window axes of their own, along which repeated pixels stand still."""
+        (down, across), (batch, height, width, channels) = self.window, self.domain
+
+        def split(access: Access) -> Access:
+            n, h, w, c = access.strides
+            if access in self.repeats:
+                return replace(access, strides=(n, h, 0, 0, w, c))
+            return replace(access, strides=(n, h * down, h, w, w * across, c))
+
+        shape = batch, height // down, down, across, width // across, channels
+        return replace(loop.with_accesses(split), shape=shape)
 
     def _access(self, view: View, buffers: list[Buffer], first: int) -> Access:
         if view.buffer not in buffers:

@@ -5,20 +5,22 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from convolt import graph
 from convolt.backends.cpu import cost
 from convolt.backends.cpu.kernels import moves, pooling
 from convolt.backends.cpu.kernels.base import Layout, SecondResult, floats
 from convolt.backends.cpu.passes.direct import Direct
 from convolt.backends.cpu.passes.invariants import invariants
-from convolt.backends.cpu.passes.layout import Weights, padded, unpadded
+from convolt.backends.cpu.passes.layout import Repeat, Weights, padded, unpadded
 from convolt.backends.cpu.passes.tiled import Tiled
 from convolt.backends.cpu.target import Target
 from convolt.graph import Program, Shape, Value, Window
 from convolt.graph.leaves import Leaf, Rows
 from convolt.graph.pooling import Pool, PoolGradient
 from convolt.graph.products import Conv, ConvInputGradient, ConvKernelGradient, MatMul
-from convolt.graph.shapes import Gather
+from convolt.graph.shapes import Gather, Reduce
 from convolt.graph.window import Pair
 
 
@@ -62,6 +64,8 @@ class _Lowering:
                 return moves.TakeRows(results)(Table((), dtype, name)(), graph.row_numbers())
             case Gather(axis):
                 return moves.Gather(results, axis, inputs[0].shape[axis])(*inputs)
+            case Reduce(function, axes, keepdims) if self._reduces_by_lines(inputs[0], axes):
+                return Reduce(function, axes, keepdims)(Reduce(function, (2,), True)(*inputs))
             case MatMul() as op:
                 return self.direct.matmul(op, inputs[0], inputs[1], node.shape)
             case Conv() as op:
@@ -73,8 +77,13 @@ class _Lowering:
             case Pool(function, window):
                 return _pool(function, window, inputs[0], (node.inputs[0], window) in self.unpooled)
             case PoolGradient(function, window):
-                return _unpool(function, window, *inputs)
+                return self._unpool(function, window, *inputs)
         return node.op(*inputs)
+
+    def _reduces_by_lines(self, x: Value, axes: tuple[int, ...]) -> bool:
+        """With few pictures, threads share out their lines, and so need a sum for each."""
+        few = x.batched and self.batch < cost.STAGED_BATCH
+        return few and {1, 2} <= set(axes) and min(x.shape[1:3]) >= 8
 
     def _conv(self, node: Value, op: Conv, x: Value, kernel: Value) -> Value:
         before = op.window.padding[0][0], op.window.padding[1][0]
@@ -127,6 +136,28 @@ class _Lowering:
         )
         return tiling and Tiled(tiling, *channels, before, self.target, self.batch)
 
+    def _unpool(self, function: str, window: Window, x: Value, upstream: Value) -> Value:
+        """The winners come from the forward kernel, once equal nodes are shared."""
+        winners = [SecondResult()(_pool(function, window, x, True))] if function == "max" else []
+        shape, repeat = padded(x, window.padding).shape, Repeat(window.size)
+        # Windows that tile the pictures make it pointwise. One loop can take only one such window.
+        rivals = {other for source, other in self.unpooled if source.shape == x.shape}
+        if (
+            window.stride == window.size
+            and repeat(upstream).shape == shape == x.shape
+            and len(rivals) == 1
+        ):
+            if not winners:
+                return repeat(upstream)
+            taps = np.arange(math.prod(window.size)).reshape(*window.size, 1)
+            numbers = graph.constant(np.tile(taps, (*upstream.shape[1:3], 1)), "int32")
+            won = graph.equal(graph.cast(repeat(winners[0]), "int32"), numbers)
+            return graph.where(won, repeat(upstream), 0)
+        unpool = pooling.Unpool(
+            floats(shape), function, window.size, window.stride, shape, upstream.shape
+        )
+        return unpadded(unpool(upstream, *winners), window.padding)
+
 
 def _reversed_padding(window: Window) -> Pair:
     top, left = (window.size[axis] - 1 - window.padding[axis][0] for axis in (0, 1))
@@ -140,13 +171,3 @@ def _pool(function: str, window: Window, x: Value, for_gradient: bool) -> Value:
     if for_gradient and function == "max":
         results += ((shape, "uint8" if math.prod(window.size) <= 256 else "int32"),)
     return pooling.Pool(results, function, window.size, window.stride, x.shape, shape)(x)
-
-
-def _unpool(function: str, window: Window, x: Value, upstream: Value) -> Value:
-    """The winners come from the forward kernel, once equal nodes are shared."""
-    winners = [SecondResult()(_pool(function, window, x, True))] if function == "max" else []
-    shape = padded(x, window.padding).shape
-    unpool = pooling.Unpool(
-        floats(shape), function, window.size, window.stride, shape, upstream.shape
-    )
-    return unpadded(unpool(upstream, *winners), window.padding)

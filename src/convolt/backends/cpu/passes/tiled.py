@@ -24,7 +24,7 @@ from convolt.backends.cpu.kernels.winograd import (
 )
 from convolt.backends.cpu.passes.layout import Weights, padded_to
 from convolt.backends.cpu.target import Target
-from convolt.graph import BATCH, Shape, Value
+from convolt.graph import BATCH, Shape, Value, reduce_sum
 from convolt.graph.window import Pair
 
 
@@ -41,7 +41,7 @@ class Tiled:
 
     def convolve(self, name: str, x: Value, weights: Weights) -> Value:
         if self._fused(sums=False):
-            kernel = self._kernel(name, [self._pictures], sums=False)
+            kernel = self._kernel(name, [self._pictures], sums=0)
             return kernel(self._padded(x), self._transformed(weights))
         rows = self._spread(self._padded(x), overlap=True)
         shape = BATCH, self.tiling.tiles, self.tiling.row_size(self.outputs)
@@ -65,10 +65,11 @@ class Tiled:
             return self._untransformed(
                 self._product("kernel gradient", shape, sums)(left, rows)
             ), backward
+        parts = cost.winograd_parts(tiling, self.batch)
         if not weights:
-            kernel = self._kernel("kernel gradient", [shape], sums=True)
+            kernel = self._kernel("kernel gradient", [(parts, *shape)], sums=parts)
             return self._untransformed(kernel(self._padded(upstream), patches)), None
-        kernel = self._kernel("both gradients", [self._pictures, shape], sums=True)
+        kernel = self._kernel("both gradients", [self._pictures, (parts, *shape)], sums=parts)
         both = kernel(self._padded(upstream), self._transformed(weights), patches)
         return self._untransformed(SecondResult()(both)), both
 
@@ -103,7 +104,7 @@ class Tiled:
         flops = -2 * self.tiling.direct_products * self.inputs * self.outputs
         return Product(floats(shape), f"winograd {name}", (contraction,), flops)
 
-    def _kernel(self, name: str, shapes: list[Shape], *, sums: bool) -> Winograd:
+    def _kernel(self, name: str, shapes: list[Shape], *, sums: int) -> Winograd:
         width = self._width if self._pictures in shapes else None
         return Winograd(
             floats(*shapes), f"winograd {name}", self.tiling, self.inputs, self.outputs, width, sums
@@ -122,7 +123,9 @@ class Tiled:
 
     def _untransformed(self, sums: Value) -> Value:
         """Reversing the matrices' rows undoes the reversal of the taps."""
+        if sums.ndim == 3 and sums.shape[0] > 1:
+            sums = reduce_sum(sums, 0)
         down, across = (transposed(matrices.kernel)[::-1] for matrices in self.tiling.matrices)
         size = self.inputs * self.outputs
         shape = *self.tiling.taps, self.outputs, self.inputs
-        return Regrid(floats(shape), down, across, 1, size, (0, sums.shape[1]), (0, size))(sums)
+        return Regrid(floats(shape), down, across, 1, size, (0, sums.shape[-1]), (0, size))(sums)

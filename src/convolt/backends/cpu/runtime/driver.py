@@ -1,8 +1,9 @@
 """Generates the driver: the loop over steps, and the threads' loop over jobs.
 
-The leader posts a launch's jobs, and all threads claim them from one counter. A thread with nothing
-to do spins briefly, then sleeps on a lock. The leader never waits for a sleeper: it takes whatever
-jobs are left itself, so a busy machine slows nothing beyond its share.
+The leader deals each thread a run of a launch's jobs, so that a thread meets the data that it wrote
+before. One that has finished takes jobs from the ends of the others' runs. With nothing to do it
+spins briefly, then sleeps on a lock. Nobody waits for a thread that has not started, so a busy
+machine slows nothing beyond its share.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from convolt.backends.cpu.target import Target
 _SPINS = 8000
 """About 0.15 ms: longer than Python takes between two calls, far shorter than a time slice."""
 _TASKS_PER_THREAD = 4
+_LOW_HALF = 2**32 - 1
 
 
 class _Record:
@@ -41,6 +43,11 @@ class _Record:
         address = (self.start + field).address
         return address.emitter.define(f"load atomic i64, {address} seq_cst, align 8", "i64")
 
+    def publish(self, field: int, value: Register) -> None:
+        """Whoever sees this value sees all that was written before it."""
+        address = (self.start + field).address
+        address.emitter.write(f"store atomic {value}, {address} release, align 8")
+
     def change(self, operation: str, field: int, value: Index) -> Register:
         """An atomic exchange, or subtraction. Gives the old value."""
         address = (self.start + field).address
@@ -53,6 +60,10 @@ class _Record:
             f"cmpxchg {address}, {old}, {new} seq_cst seq_cst", "{i64, i1}"
         )
         return address.emitter.define(f"extractvalue {pair}, 1", "i1")
+
+
+def _any_left(jobs: Register) -> Register:
+    return (jobs & _LOW_HALF) < (jobs >> 32)
 
 
 def driver_text(target: Target) -> str:
@@ -91,7 +102,7 @@ class _Thread(Emitter):
         thread = self.parameters[1]
         with self._denormals_flushed():
             top = self.place(self.label())
-            self._wait(thread, lambda: self.team.peek(TeamField.UNCLAIMED) > 0)
+            self._wait(thread, lambda: _any_left(self._member(thread).peek(MemberField.JOBS)))
             self._work(thread)
             self.jump(top)
 
@@ -103,27 +114,48 @@ class _Thread(Emitter):
         with self.when(alone), self.loop(jobs) as job:
             self._job(run, launch, 0, self.index(job), tasks)
         with self.when(~alone):
-            team[TeamField.RUN] = self.parameters[1]
-            team[TeamField.LAUNCH] = launch.start.address.convert("ptrtoint", "i64")
-            team[TeamField.TASKS] = tasks
-            team[TeamField.JOBS] = team[TeamField.UNFINISHED] = jobs
-            team.change("xchg", TeamField.UNCLAIMED, jobs)
-            with self.loop(threads.at_most(jobs), start=1) as thread:
+            team[TeamField.UNFINISHED] = jobs
+            used = threads.at_most(jobs)
+            with self.loop(used) as thread:
+                member = self._member(thread)
+                member[MemberField.RUN] = self.parameters[1]
+                member[MemberField.LAUNCH] = launch.start.address.convert("ptrtoint", "i64")
+                member[MemberField.TASKS] = tasks
+                start, end = jobs * thread // used, jobs * (thread + 1) // used
+                member.publish(MemberField.JOBS, start | end << 32)
+            self.write("fence seq_cst")
+            with self.loop(used, start=1) as thread:
                 self._wake(thread)
             self._work(0)
             self._wait(0, lambda: team.peek(TeamField.UNFINISHED).equals(0))
 
     def _work(self, thread: Index) -> None:
         """Claim jobs until none is left. A launch cannot end while a job of it is claimed."""
-        team, top = self.team, self.place(self.label())
-        left = team.peek(TeamField.UNCLAIMED)
-        with self.when(left > 0):
-            with self.when(team.replace_if(TeamField.UNCLAIMED, left, left - 1)):
-                run, launch = _Record(team[TeamField.RUN]), _Record(team[TeamField.LAUNCH])
-                self._job(run, launch, thread, team[TeamField.JOBS] - left, team[TeamField.TASKS])
-                with self.when(team.change("sub", TeamField.UNFINISHED, 1).equals(1)):
-                    self._wake(0)
-            self.jump(top)
+        team, threads = self.team, self.team[TeamField.THREADS]
+        finished = self.variable(self.index(0))
+        with self.loop(threads) as distance:
+            own, other = self.index(distance).equals(0), self.index(distance + thread)
+            member = self._member((other < threads).choose(other, other - threads))
+            top = self.place(self.label())
+            jobs = member.peek(MemberField.JOBS)
+            with self.when(_any_left(jobs)):
+                with self.when(
+                    member.replace_if(MemberField.JOBS, jobs, jobs + own.choose(1, -(1 << 32)))
+                ):
+                    run, launch = (
+                        _Record(member[MemberField.RUN]),
+                        _Record(member[MemberField.LAUNCH]),
+                    )
+                    job = own.choose(jobs & _LOW_HALF, (jobs >> 32) - 1)
+                    self._job(run, launch, thread, job, member[MemberField.TASKS])
+                    finished.set(finished.get() + 1)
+                self.jump(top)
+        count = finished.get()
+        with (
+            self.when(count > 0),
+            self.when(team.change("sub", TeamField.UNFINISHED, count).equals(count)),
+        ):
+            self._wake(0)
 
     def _job(
         self, run: _Record, launch: _Record, thread: Index, job: Register, tasks: Register

@@ -34,15 +34,14 @@ class TeamField(IntEnum):
     THREADS = 0
     ACQUIRE = 1
     RELEASE = 2
-    UNCLAIMED = LINE
-    RUN = LINE + 1
-    LAUNCH = LINE + 2
-    JOBS = LINE + 3
-    TASKS = LINE + 4
-    UNFINISHED = 2 * LINE
-    MEMBERS = 3 * LINE  # A line for each thread; the leader is thread 0.
+    UNFINISHED = LINE
+    MEMBERS = 2 * LINE  # A line for each thread; the leader is thread 0.
 
 
 class MemberField(Fields):
+    JOBS = auto()  # Those still unclaimed: the next in the low half, and the end in the high.
+    RUN = auto()
+    LAUNCH = auto()
+    TASKS = auto()
     ASLEEP = auto()
     LOCK = auto()

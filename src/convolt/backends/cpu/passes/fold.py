@@ -1,4 +1,4 @@
-"""Algebra that leaves less work: scales folded into weights, and pooling moved ahead."""
+"""Folds fixed scales into the weights before them."""
 
 from __future__ import annotations
 

@@ -1,0 +1,53 @@
+"""Moves a pointwise loop into the product just before it: a bias, an activation, a residual sum."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+
+from convolt.backends.cpu import cost
+from convolt.backends.cpu.kernels.epilogue import Epilogue
+from convolt.backends.cpu.kernels.loop import Access, Loop, Store
+from convolt.backends.cpu.kernels.product import Product
+from convolt.backends.cpu.passes.calls import Buffer, Call
+from convolt.backends.cpu.passes.loop_builder import View
+from convolt.backends.cpu.target import Target
+
+
+def attach_epilogues(sections: list[list[Call]], target: Target) -> None:
+    readers = Counter(x for calls in sections for call in calls for x in call.inputs)
+    for calls in sections:
+        for index in reversed(range(len(calls) - 1)):
+            if joined := _joined(calls[index], calls[index + 1], readers, target):
+                calls[index : index + 2] = [joined]
+
+
+def _joined(first: Call, second: Call, readers: Counter[Buffer], target: Target) -> Call | None:
+    product, loop = first.kernel, second.kernel
+    if not (isinstance(product, Product) and isinstance(loop, Loop)) or product.epilogue:
+        return None
+    (result,) = first.outputs
+    reads = [access for access in loop.accesses if second.buffers[access.buffer] is result]
+    if (
+        not result.batched
+        or loop.shape != result.shape
+        or [(x.offset, x.strides) for x in reads] != [View.dense(result, result.shape)[1:3]]
+        or any(store.reduction for store in loop.stores)
+        or any(access.strides[-1] not in (0, 1) for access in loop.accesses)
+        or not all(cost.is_one_pass(part.merged(), target) for part in product.contractions)
+    ):
+        return None
+
+    inputs = [*first.inputs, *(x for x in second.inputs if x is not result)]
+    outputs = second.outputs + [result] * (readers[result] > 1)
+    buffers = inputs + outputs
+
+    def renumbered(access: Access) -> Access:
+        buffer = second.buffers[access.buffer]
+        return replace(access, buffer=len(buffers) if buffer is result else buffers.index(buffer))
+
+    moved = loop.with_accesses(renumbered)
+    if result in outputs:
+        kept = Store(loop.steps.index(reads[0]), replace(reads[0], buffer=len(buffers) - 1))
+        moved = replace(moved, stores=(*moved.stores, kept))
+    return Call(replace(product, epilogue=Epilogue(moved)), inputs, outputs, first.label)
