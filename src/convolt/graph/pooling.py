@@ -53,8 +53,8 @@ def average_pool(x: Value, window: Window, *, count_padding: bool) -> Value:
     total = Pool("sum", window)(x)
     if count_padding or window.padding == ((0, 0), (0, 0)):
         return total * (1 / (window.size[0] * window.size[1]))
-    inside = []
-    for axis in (0, 1):
+    for axis, shape in enumerate([(-1, 1, 1), (-1, 1)]):
         starts = np.arange(total.shape[axis + 1]) * window.stride[axis] - window.padding[axis][0]
-        inside.append(np.minimum(starts + window.size[axis], x.shape[axis + 1]) - starts.clip(0))
-    return total * constant(1 / np.outer(*inside)[..., None])
+        inside = np.minimum(starts + window.size[axis], x.shape[axis + 1]) - starts.clip(0)
+        total = total * constant(1 / inside.reshape(shape))
+    return total

@@ -82,7 +82,7 @@ def _tiled_cycles(product: Contraction, tile: Tile, samples: int) -> float:
             elements = min(elements, (height - 1) * abs(line.a // last.a) + steps)
         vector_loads = vectors * (steps + tile.lines * elements * product.depthwise)
         loads = vector_loads + tile.lines * elements * (not product.depthwise)
-        waiting = LATENCY / accumulator_sets(sums, last.size)
+        waiting = LATENCY / accumulator_sets(product, tile)
         busy = max(steps * max(sums / MULTIPLY_ADDS, waiting), loads / LOADS)
         # Nothing overlaps perfectly, and vectors often come from beyond the first cache.
         return (busy + 0.5 + 0.05 * loads + 0.25 * vector_loads) * depth / steps + sums + 20
@@ -96,8 +96,13 @@ def _tiled_cycles(product: Contraction, tile: Tile, samples: int) -> float:
     return cycles * more_code / tile.lines
 
 
-def accumulator_sets(accumulators: int, steps: int) -> int:
-    return max(1, min(pieces(LATENCY * MULTIPLY_ADDS, accumulators), abs(steps)))
+def accumulator_sets(product: Contraction, tile: Tile) -> int:
+    """Small tiles take turns on several sets of sums, to hide the latency of each addition.
+
+    Tiles cut short keep the same count, so that a row's bits do not depend on its place.
+    """
+    wanted = pieces(LATENCY * MULTIPLY_ADDS, tile.lines * tile.height * tile.vectors)
+    return max(1, min(wanted, abs(product.depth[-1].size)))
 
 
 # Cache blocks
@@ -150,6 +155,18 @@ def thin_copies(window: Window, result: Shape, target: Target) -> int:
         count for count in range(1, min(8, target.lanes // filters) + 1) if width % count == 0
     ]
     return min(counts, key=taps, default=1)
+
+
+def packs_weights(product: Contraction, samples: int, fixed: bool) -> bool:
+    """Whether packing pays: weights that change are packed anew in every step."""
+    return fixed or total(size_of(product.rows), samples) > 256
+
+
+def gradient_parts(lines: int, weights: int, samples: int) -> int:
+    """A small kernel's gradient has too few tiles to share out, so few pictures are cut up."""
+    if samples >= STAGED_BATCH or lines < 32 or weights > 8192:
+        return 1
+    return max(parts for parts in range(1, 17) if lines % parts == 0)
 
 
 def fuses_winograd(tiling: Tiling, pairs: int, samples: int, target: Target, sums: bool) -> bool:
@@ -216,7 +233,9 @@ def split_batch(
     """
     work = sample_cycles * samples
     worthwhile = max(1, int(work / TASK_CYCLES / 2))
-    affordable = max(FEWEST_PARTS, int(0.02 * work / (sum_bytes / MEMORY_BYTES + 500)))
+    # More parts serve more cores, but each has its sums written, fetched and added.
+    ratio = work / (sum_bytes / MEMORY_BYTES + 500)
+    affordable = int(max(2, 0.5 * math.sqrt(ratio), 0.02 * ratio))
     chunk = max(
         1,
         target.cache_bytes // 3 // live_bytes,
@@ -229,17 +248,11 @@ def split_batch(
 
 def prefetch_bytes(multiply_adds: int, target: Target) -> int:
     """How much memory can arrive in the time that one sample's multiply-adds take."""
-    import os
-
-    return (
-        int(kernel_cycles(max(0, -multiply_adds), 0, target) * float(os.environ.get("PF", 8)))
-        // 64
-        * 64
-    )
+    return int(kernel_cycles(max(0, -multiply_adds), 0, target) * MEMORY_BYTES)
 
 
 def task_count(cycles: float, moved_bytes: int, after_shared: bool) -> int:
-    """What several cores have just written is shared again: fetching it costs more than the work."""
+    """What several cores just wrote is shared again: fetching it costs more than the work."""
     if cycles < 2 * TASK_CYCLES and not (after_shared and moved_bytes >= _SPREAD_BYTES):
         return 1
     return max(2, int(cycles / TASK_CYCLES), moved_bytes // _SPREAD_BYTES)

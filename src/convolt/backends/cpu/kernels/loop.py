@@ -29,8 +29,7 @@ from convolt.backends.cpu.kernels.base import (
 from convolt.backends.cpu.registers import ELEMENTS, Index, Pointer, Register
 from convolt.graph import DType, Shape
 
-_BLOCK_FLOATS = 2048
-"""A block of rows holds about this many elements, so that memory is still read nearly in order."""
+_BLOCK_FLOATS = 4096
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,11 @@ class Loop(Kernel):
 
     @property
     def title(self) -> str:
-        return "reduce" if any(store.reduction for store in self.stores) else "pointwise"
+        return "reduce" if self.reduces else "pointwise"
+
+    @property
+    def reduces(self) -> bool:
+        return any(store.reduction for store in self.stores)
 
     @cached_property
     def accesses(self) -> list[Access]:
@@ -122,15 +125,9 @@ class Loop(Kernel):
     def _emit_nest(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
         *outer, rows, columns = self.shape
         fold = self._fold(e.target.lanes)
-        span = (
-            columns
-            if fold > 1
-            else min(columns, e.target.lanes * self._vectors(e.target.registers))
-        )
-        block = max(8, _BLOCK_FLOATS // columns)
-        if rows > 0:
-            block = pieces(rows, pieces(rows, block))
-        block = pieces(block, fold) * fold
+        vectors = 4 if len(self.steps) < 2 * e.target.registers else 2
+        span = columns if fold > 1 else min(columns, vectors * e.target.lanes)
+        block = pieces(self._block_rows(span), fold) * fold
         sizes = [*map(e.extent, outer), run_pieces(e.extent(rows), block), pieces(columns, span)]
 
         # Tasks share out the axes that no store reduces, and each runs the others whole.
@@ -149,10 +146,13 @@ class Loop(Kernel):
             for count in e.cases(column_span, columns, span):
                 Block(self, e, pointers, count, fold, corner).emit(height)
 
-    def _vectors(self, registers: int) -> int:
-        """How many vectors wide a span is: long formulas need their registers for themselves."""
-        held = sum(not access.strides[-2] for access in self.accesses) + 2
-        return 2 if 2 * held <= registers and len(self.steps) < 40 else 1
+    def _block_rows(self, span: int) -> int:
+        """Memory is quickest read in order, but sums need many rows to pay for being stored."""
+        rows, columns = self.shape[-2:]
+        if span < columns and not self.reduces:
+            return 1
+        most = max(16, _BLOCK_FLOATS // columns)
+        return pieces(rows, pieces(rows, most)) if rows > 0 else most
 
 
 class Block:

@@ -22,12 +22,10 @@ class Accumulators:
         self.e, self.product, self.tile = e, product, tile
         self.rows = list(itertools.product(range(tile.lines), range(height)))
         self.vectors = [(x, min(tile.lanes, width - x)) for x in range(0, width, tile.lanes)]
-        # Small tiles take turns on several sets of sums, to hide the latency of each addition.
-        sets = cost.accumulator_sets(len(self.rows) * len(self.vectors), product.depth[-1].size)
         zero = e.constant(0, lanes=tile.lanes)
         self.sets = [
             {place: e.variable(zero) for place in itertools.product(self.rows, self.vectors)}
-            for _ in range(sets)
+            for _ in range(cost.accumulator_sets(product, tile))
         ]
 
     def multiply(

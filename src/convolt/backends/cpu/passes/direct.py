@@ -14,7 +14,7 @@ from convolt.backends.cpu.kernels.contraction import Axis, Contraction
 from convolt.backends.cpu.kernels.product import Product
 from convolt.backends.cpu.passes.layout import Weights, padded
 from convolt.backends.cpu.target import Target
-from convolt.graph import BATCH, Shape, Value, Window
+from convolt.graph import BATCH, Shape, Value, Window, reduce_sum, reshape
 from convolt.graph.products import MatMul
 
 
@@ -45,6 +45,7 @@ class _Phase(NamedTuple):
 class Direct:
     target: Target
     batch: int
+    fixed_weights: bool
 
     def matmul(self, op: MatMul, a: Value, b: Value, shape: Shape) -> Value:
         rows, columns = shape
@@ -116,11 +117,14 @@ class Direct:
         pixels, taps = _sliding(x, window, upstream.shape)
         c, inputs, outputs = strides_of(shape), shape[2], shape[3] // groups
         rows = (taps[0]._replace(c=c[0]), taps[1]._replace(c=c[1]), Axis(inputs, a=1, c=c[2]))
-        depth = tuple(Axis(axis.size, axis.a, b=axis.c) for axis in pixels)
-        product = _grouped(
-            Contraction(rows, depth, outputs), Axis(groups, inputs, outputs, outputs)
-        )
-        return Product(floats(shape), "kernel gradient", (product,))(x, upstream)
+        samples, lines, line = (Axis(axis.size, axis.a, b=axis.c) for axis in pixels)
+        parts = cost.gradient_parts(lines.size, math.prod(shape), self.batch)
+        lines = lines._replace(size=lines.size // parts)
+        part = Axis(parts, lines.a * lines.size, lines.b * lines.size, math.prod(shape))
+        product = Contraction(rows, (samples, lines, line), outputs, planes=(part,))
+        product = _grouped(product, Axis(groups, inputs, outputs, outputs))
+        sums = Product(floats((parts, *shape)), "kernel gradient", (product,))(x, upstream)
+        return reshape(sums, shape) if parts == 1 else reduce_sum(sums, 0)
 
     def _product(
         self,
@@ -134,7 +138,10 @@ class Direct:
         b, products = weights.value, describe(_Strides(weights.offset, *weights.strides[:3]))
         largest = max(products, key=lambda product: abs(product.multiply_adds))
         width = cost.best_tile(largest.merged(), self.batch, self.target).width
-        if not largest.depthwise and (weights.strides[3] != 1 or width < weights.columns):
+        pays = width < weights.columns and cost.packs_weights(
+            largest, self.batch, self.fixed_weights
+        )
+        if not largest.depthwise and (weights.strides[3] != 1 or pays):
             b = weights.packed(width)
             group, panel, tap, depth, _ = strides_of(b.shape)
             products = describe(_Strides(0, group, tap, depth))
@@ -154,7 +161,7 @@ def _grouped(product: Contraction, group: Axis) -> Contraction:
     """Groups are planes. Where each has one channel, the lanes run over the groups instead."""
     if group.size > 1 and group.a == group.c == 1:
         return replace(product, columns=group.size, depthwise=True)
-    return replace(product, planes=(group,))
+    return replace(product, planes=(*product.planes, group))
 
 
 def _phases(window: Window, axis: int, length: int) -> list[_Phase]:

@@ -32,7 +32,7 @@ def _joined(first: Call, second: Call, readers: Counter[Buffer], target: Target)
         not result.batched
         or loop.shape != result.shape
         or [(x.offset, x.strides) for x in reads] != [View.dense(result, result.shape)[1:3]]
-        or any(store.reduction for store in loop.stores)
+        or loop.reduces
         or any(access.strides[-1] not in (0, 1) for access in loop.accesses)
         or not all(cost.is_one_pass(part.merged(), target) for part in product.contractions)
     ):

@@ -1,4 +1,4 @@
-"""Operations on layout that the lowering adds to the graph: padding, repeats, and packed weights."""
+"""Layouts that the lowering adds to the graph: padding, repeats, and packed weights."""
 
 from __future__ import annotations
 

@@ -80,7 +80,7 @@ class LoopBuilder:
         return Call(self._split(loop) if self.repeats else loop, self.inputs, outputs, self.label)
 
     def _split(self, loop: Loop) -> Loop:
-        """Give the places in a window axes of their own, along which repeated pixels stand still."""
+        """Give the places in a window their own axes, along which repeats stand still."""
         (down, across), (batch, height, width, channels) = self.window, self.domain
 
         def split(access: Access) -> Access:

@@ -38,7 +38,6 @@ def lower(program: Program, batch: int, target: Target) -> Program:
 class _Lowering:
     def __init__(self, program: Program, batch: int, target: Target) -> None:
         self.batch, self.target = batch, target
-        self.direct = Direct(target, batch)
         self.fixed = invariants(program)
         self.new: dict[Value, Value] = {}
         self.unpooled = {
@@ -67,7 +66,7 @@ class _Lowering:
             case Reduce(function, axes, keepdims) if self._reduces_by_lines(inputs[0], axes):
                 return Reduce(function, axes, keepdims)(Reduce(function, (2,), True)(*inputs))
             case MatMul() as op:
-                return self.direct.matmul(op, inputs[0], inputs[1], node.shape)
+                return self._direct(node).matmul(op, inputs[0], inputs[1], node.shape)
             case Conv() as op:
                 return self._conv(node, op, *inputs)
             case ConvInputGradient() as op:
@@ -80,6 +79,9 @@ class _Lowering:
                 return self._unpool(function, window, *inputs)
         return node.op(*inputs)
 
+    def _direct(self, node: Value) -> Direct:
+        return Direct(self.target, self.batch, node.inputs[1] in self.fixed)
+
     def _reduces_by_lines(self, x: Value, axes: tuple[int, ...]) -> bool:
         """With few pictures, threads share out their lines, and so need a sum for each."""
         few = x.batched and self.batch < cost.STAGED_BATCH
@@ -89,7 +91,7 @@ class _Lowering:
         before = op.window.padding[0][0], op.window.padding[1][0]
         if tiled := self._tiled(op, x, node.shape, before, node.inputs[1] in self.fixed):
             return tiled.convolve("conv", x, Weights.of(kernel))
-        return self.direct.conv(x, kernel, op.window, op.groups, node.shape)
+        return self._direct(node).conv(x, kernel, op.window, op.groups, node.shape)
 
     def _input_gradient(
         self, node: Value, op: ConvInputGradient, upstream: Value, kernel: Value
@@ -97,14 +99,14 @@ class _Lowering:
         fixed = node.inputs[1] in self.fixed
         if tiled := self._tiled(op, upstream, node.shape, _reversed_padding(op.window), fixed):
             return tiled.convolve("input gradient", upstream, Weights.of(kernel, backward=True))
-        return self.direct.input_gradient(upstream, kernel, op.window, op.groups, node.shape)
+        return self._direct(node).input_gradient(upstream, kernel, op.window, op.groups, node.shape)
 
     def _kernel_gradient(
         self, node: Value, op: ConvKernelGradient, x: Value, upstream: Value
     ) -> Value:
         tiled = self._tiled(op, upstream, x.shape, _reversed_padding(op.window), fixed=False)
         if not tiled:
-            return self.direct.kernel_gradient(x, upstream, op.window, op.groups, node.shape)
+            return self._direct(node).kernel_gradient(x, upstream, op.window, op.groups, node.shape)
         twin = self.input_gradients.get((node.inputs[1], ConvInputGradient(op.window, 1, x.shape)))
         kernel = None if twin is None else self.new.get(twin.inputs[1])
         weights = None if kernel is None else Weights.of(kernel, backward=True)
