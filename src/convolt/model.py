@@ -67,7 +67,8 @@ class Model(Network):
             validation: a pair `(x, y)`, or the fraction of each class to hold back.
             class_weights: "balanced", or factors of the loss, by label or in the classes' order.
             callbacks: called as `callback(model, history)` after each epoch. True stops training.
-            rows: train on these rows of `x` and `y` only, which saves copying them.
+            rows: train on these rows of `x` and `y` only, which saves copying them. Several
+                lists of equal length take turns, one for each epoch.
             checkpoint: a file that the run is saved to. `resume` goes on from it, if it exists.
             progress: by default, shown in a terminal or a notebook.
         """
@@ -122,7 +123,7 @@ class Model(Network):
 
     def embed(self, x: Any) -> Array:
         """The features that the head takes, as a row for each sample."""
-        head = self.layer_names[self._head()]
+        head = self.layer_names[self.head_place()]
         return self._each(x, lambda model, samples: inference.features(model, samples, head))
 
     def activations(self, x: Any) -> dict[str, Array]:
@@ -166,11 +167,18 @@ class Model(Network):
         moved = self.engine.reopened(device, threads, precision)
         return copy.deepcopy(self, {id(self.engine): moved})
 
+    def head_place(self) -> int:
+        """The place of the last Dense or Conv in `layers`."""
+        for place, layer in reversed(list(enumerate(self.layers))):
+            if isinstance(layer, nn.Dense | nn.Conv):
+                return place
+        raise ValueError("the model has no head: none of its own layers is a Dense or a Conv")
+
     def with_head(self, classes: int | Iterable[Any]) -> Model:
         """A copy with a new, untrained head for so many classes, or for these labels."""
         labels = list(classes) if isinstance(classes, Iterable) else None
         count = whole("with_head: classes", classes if labels is None else len(labels))
-        layers, place = nn.named(self.layers), self._head()
+        layers, place = nn.named(self.layers), self.head_place()
         size: dict[str, Any] = {
             "units" if isinstance(layers[place], nn.Dense) else "filters": count
         }
@@ -204,13 +212,6 @@ class Model(Network):
         """Many files are decoded a piece at a time."""
         parts = [compute(self, self.inputs(piece)) for piece in in_pieces(x, self.input_shape)]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
-
-    def _head(self) -> int:
-        """The place of the last Dense or Conv in `layers`."""
-        for place, layer in reversed(list(enumerate(self.layers))):
-            if isinstance(layer, nn.Dense | nn.Conv):
-                return place
-        raise ValueError("the model has no head: none of its own layers is a Dense or a Conv")
 
     def _derived(self, layers: list[nn.Layer], start: int, kept: list[str], **others: Any) -> Model:
         """A model that begins at layer `start`, and has the weights of the layers `kept`."""

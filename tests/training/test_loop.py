@@ -125,6 +125,14 @@ def test_rows_select_without_copying():
     assert same_weights(chosen.weights, copied.weights)
 
 
+def test_lists_of_rows_take_turns():
+    at_once, in_turns, rows = linear(), linear(), np.arange(48).reshape(2, 24)
+    at_once.fit(X, Y, epochs=3, batch_size=8, rows=rows)
+    for turn in (0, 1, 0):
+        in_turns.fit(X, Y, batch_size=8, rows=rows[turn])
+    assert same_weights(at_once.weights, in_turns.weights)
+
+
 @pytest.mark.parametrize(
     ("weights", "factors"),
     [("balanced", [8 / 3, 8 / 6, 8 / 15]), ({"b": 3}, [1, 3, 1]), ([2, 0, 1], [2, 0, 1])],

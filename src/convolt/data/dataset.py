@@ -20,7 +20,7 @@ from convolt.data.memory import allocate, take
 from convolt.data.pictures import DEEP_WHITE, Array, PathLike
 from convolt.data.resizing import ResizeRule
 from convolt.data.source import WHOLE, Source
-from convolt.data.splits import fingerprints, split_groups
+from convolt.data.splits import TooFewPictures, fingerprints, split_groups
 from convolt.graph import Shape
 
 Progress: TypeAlias = Callable[[int, int], None]
@@ -113,9 +113,13 @@ def load_dataset(
             loader.findings.append(Finding("ignored", f"The {name} part is left out: {error}"))
     findings = loader.findings + look_alikes(train.classes) + _duplicates(list(parts.values()))
     if validation and "validation" not in parts:
-        kept, held = split_groups(train.fingerprints, train.labels, validation, seed)
-        parts |= {"train": train.select(kept)}
-        parts |= {"validation": replace(train.select(held), name="validation")}
+        try:
+            kept, held = split_groups(train.fingerprints, train.labels, validation, seed)
+        except TooFewPictures as error:
+            findings.append(Finding("ignored", f"Nothing is held back: {error}"))
+        else:
+            parts |= {"train": train.select(kept)}
+            parts |= {"validation": replace(train.select(held), name="validation")}
     return Dataset(parts["train"], parts.get("validation"), parts.get("test"), rule, findings)
 
 

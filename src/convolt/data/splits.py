@@ -10,6 +10,10 @@ from convolt import errors
 from convolt.data.pictures import Array
 
 
+class TooFewPictures(ValueError):
+    """Nothing can be held back without leaving a class with nothing to train on."""
+
+
 def fingerprints(pictures: Array) -> Array:
     """A 64-bit number for each picture, which is equal for identical pictures."""
     digests = (hashlib.sha256(picture.tobytes()).digest()[:8] for picture in pictures)
@@ -42,7 +46,7 @@ def split_groups(
     counts = np.bincount(classes[candidates])
     quotas = _quotas(counts, fraction)
     if not quotas.any():
-        raise ValueError("a validation part needs a class with at least two different pictures")
+        raise TooFewPictures("a validation part needs a class with at least two different pictures")
     rank = np.arange(len(candidates)) - np.repeat(np.cumsum(counts) - counts, counts)
     held = np.isin(group, group[candidates[rank < np.repeat(quotas, counts)]])
     return np.flatnonzero(~held), np.flatnonzero(held)

@@ -18,7 +18,7 @@ from convolt.zoo import PRETRAINED, pretrained
 
 BACKBONE = "mobilenetv3_large_100"
 _FROZEN_STRIDE = 16
-_MOST_CACHED_BYTES = 2**29
+MOST_CACHED_BYTES = 2**29
 
 
 class FineTuning(Approach):
@@ -28,7 +28,12 @@ class FineTuning(Approach):
             name = options.arch or BACKBONE
             own = survey.height, survey.width
             size = options.size or resized(own, min(max(2 * side_of(own), 96), 224), 32)
-            self.base = pretrained(name, options.weights, input_shape=(*size, 3))
+            try:
+                self.base = pretrained(name, options.weights, input_shape=(*size, 3))
+            except ConnectionError as error:
+                raise ConnectionError(
+                    f"{error} The options are --weights FILE and --scratch."
+                ) from error
             self.rule = ResizeRule()
             licence = PRETRAINED[name].licence
             self.description = f"Fine-tuning {name}, pretrained on ImageNet (weights: {licence})"
@@ -42,7 +47,7 @@ class FineTuning(Approach):
         model, train = self._model(data), data.train
         cut = _cut(model)
         features = model.structure.layers[model.layer_names[cut]].input.size
-        views = 2 if cut and 2 * len(train) * 4 * features <= _MOST_CACHED_BYTES else 0
+        views = 2 if cut and 2 * len(train) * 4 * features <= MOST_CACHED_BYTES else 0
         passes = min(max(6 * (1000 / len(train)) ** 0.4, 2), 30)
         augment = Augmentation(shift=0.06, scale=0.15, flip=mirroring_is_harmless(train))
         return Recipe(
@@ -65,7 +70,7 @@ class FineTuning(Approach):
             model = base.slice()
         else:
             model = base.with_head(data.classes)
-            head = model.layer_names[model._head()]
+            head = model.layer_names[model.head_place()]
             weights = model.structure.weights.items()
             model.set_weights({n: np.zeros(w.value.shape) for n, w in weights if w.layer == head})
         if data.train.pictures.dtype == np.float32 and self.options.start is None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -14,6 +14,7 @@ from convolt.archive import require_writable
 from convolt.backends import open_device
 from convolt.data import Augmentation, Source, Survey, from_arrays, load_dataset, open_dataset
 from convolt.data.pictures import Array, PathLike
+from convolt.errors import suggestion
 from convolt.model import Model
 from convolt.recipes.features import Features
 from convolt.recipes.fine_tuning import FineTuning
@@ -23,6 +24,7 @@ from convolt.recipes.recipe import Approach, side_of
 from convolt.recipes.scratch import SMALL_SIDE, Scratch
 from convolt.training.checkpoint import Checkpoint
 from convolt.training.parallel import world
+from convolt.training.plan import fingerprint
 from convolt.training.progress import is_watched
 
 if TYPE_CHECKING:
@@ -31,7 +33,7 @@ if TYPE_CHECKING:
 Data: TypeAlias = PathLike | Source | tuple[ArrayLike, ArrayLike]
 
 _WARMUP = 0.1
-_PREVIEW_PICTURES, _PREVIEW_VIEWS = 4, 7
+_PREVIEW_ROWS, _PREVIEW_COLUMNS = 4, 8
 
 
 def train(
@@ -47,11 +49,16 @@ def train(
     Args:
         data: what `convolt train` takes, or a pair `(pictures, labels)` of arrays.
         output: where to save the model. A checkpoint lies beside it until then.
-        resume: go on from that checkpoint.
+        resume: go on from that checkpoint, if there is one.
         progress: by default, shown in a terminal or a notebook.
         options: arch, scratch, start, weights, size, epochs, batch_size, lr, validation, augment,
             seed, device, threads and precision, as `convolt.recipes.Options` describes them.
     """
+    known = [field.name for field in fields(Options)]
+    for name in options.keys() - known:
+        raise TypeError(f"train has no option {name!r}{suggestion(name, known)}")
+    if resume and output is None:
+        raise ValueError("resume needs the output path, beside which the checkpoint lies")
     return Job(data, output, Options(**options), progress).run(resume)
 
 
@@ -66,7 +73,8 @@ class Job:
         self.options, self.output = options, None if output is None else Path(output)
         if self.output and self.first:
             require_writable(self.output)
-        open_device(*options.placement.values())  # A missing GPU is reported before any work.
+        # A GPU that is not there is reported before any picture is decoded.
+        open_device(options.device, options.threads, options.precision)
         source = from_arrays(*data) if isinstance(data, tuple) else open_dataset(data)
         survey = source.survey()
         approach = _approach(survey, options)
@@ -82,7 +90,9 @@ class Job:
             )
         self.narrator.found(self.data)
         self.recipe = approach.recipe(self.data).overruled(options)
-        self.narrator.chose(approach, self.recipe)
+        if self.data.train.pictures.dtype != np.float32:
+            self.recipe.model.resize = self.data.rule
+        self.narrator.chose(approach.description, self.recipe)
 
     @property
     def checkpoint(self) -> Path | None:
@@ -93,22 +103,23 @@ class Job:
         from convolt.report.plots import gallery
 
         train = self.data.train
-        rows = np.random.default_rng(0).permutation(len(train))[:_PREVIEW_PICTURES]
-        copies = train.pictures[rows.repeat(_PREVIEW_VIEWS + 1)]
+        rows = np.random.default_rng(0).permutation(len(train))[:_PREVIEW_ROWS]
+        copies = train.pictures[rows.repeat(_PREVIEW_COLUMNS)]
         shown, plain = (
             self.recipe.model.run(augment.preview(copies), {"x": copies})["augmented"]
             for augment in (self.recipe.augment, Augmentation())
         )
-        shown[:: _PREVIEW_VIEWS + 1] = plain[:: _PREVIEW_VIEWS + 1]
-        names = [[train.classes[label]] + [""] * _PREVIEW_VIEWS for label in train.labels[rows]]
-        return gallery(shown, [name for row in names for name in row], _PREVIEW_VIEWS + 1)
+        shown[::_PREVIEW_COLUMNS] = plain[::_PREVIEW_COLUMNS]
+        captions: list[object] = [""] * len(copies)
+        captions[::_PREVIEW_COLUMNS] = [train.classes[label] for label in train.labels[rows]]
+        return gallery(shown, captions, _PREVIEW_COLUMNS)
 
     def run(self, resume: bool = False) -> Model:
+        """Only one `fit` changes weights, and all before it repeats exactly, so it can resume."""
         recipe, model = self.recipe, self.recipe.model
-        if resume and not self.output:
-            raise ValueError("resume needs the output path, beside which the checkpoint lies")
-        if self.data.train.pictures.dtype != np.float32:
-            model.resize = self.data.rule
+        if resume and self.checkpoint:
+            exists = self.checkpoint.exists()
+            self.narrator.say("Resuming." if exists else "There is no run to resume: starting one.")
         if recipe.views:
             tail = self._fit_on_features(resume)
             model.set_weights(tail.weights)
@@ -116,7 +127,7 @@ class Job:
         else:
             if recipe.cut:
                 model.freeze(*model.layer_names[: recipe.cut])
-            held = self.data.validation and self.data.validation.pictures
+            held = self.data.validation.pictures if self.data.validation else None
             self._fit(model, self.data.train.pictures, held, recipe.augment, resume)
         model.unfreeze()
         if self.output and self.checkpoint and self.first:
@@ -143,29 +154,41 @@ class Job:
         validation = None
         if self.data.validation and held is not None:
             validation = held, classes[self.data.validation.labels]
-        settings = {"arch": self.options.arch, "size": self.data.shape[:2], "lr": recipe.lr}
         model.fit(
             x,
             np.resize(classes[train.labels], len(x)),
+            rows=np.arange(len(x)).reshape(-1, len(train)),
             epochs=recipe.epochs,
             batch_size=recipe.batch_size,
             optimizer=replace(recipe.optimizer, lr=nn.LinearDecay(recipe.lr, warmup=_WARMUP)),
             validation=validation,
             augment=augment,
             class_weights="balanced" if train.counts.max() > 2 * train.counts.min() else None,
-            checkpoint=self.checkpoint
-            and Checkpoint(self.checkpoint, settings=settings, keep=True),
+            checkpoint=self._checkpoint(),
             resume=resume,
             progress=self.narrator.aloud,
         )
         if validation:
             model.calibrate(*validation)
 
+    def _checkpoint(self) -> Checkpoint | None:
+        """It outlives the `fit`, until the model is saved. Its settings add to those of `fit`."""
+        if not self.checkpoint:
+            return None
+        settings = {
+            "arch": self.options.arch,
+            "size": self.data.shape[:2],
+            "lr": self.recipe.lr,
+            "augment": str(self.recipe.augment),
+            "first weights": fingerprint(list(self.recipe.model.weights.values())),
+        }
+        return Checkpoint(self.checkpoint, settings=settings, keep=True)
+
 
 def _approach(survey: Survey, options: Options) -> Approach:
     """Photos are worth a pretrained network, unless they are to be shrunk to thumbnails."""
     own = side_of((survey.height, survey.width))
-    wanted = side_of(options.size) if options.size else own
+    wanted = side_of(options.size) if isinstance(options.size, tuple) else own
     photos = survey.channels in (1, 3) and max(own, wanted) > SMALL_SIDE <= wanted
     asked = options.start is not None or options.weights or options.arch
     fine_tunes = (photos or asked) and not options.forbids_pretrained

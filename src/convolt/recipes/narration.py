@@ -2,37 +2,57 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from convolt.data import Dataset
 from convolt.data.dataset import Progress
-from convolt.recipes.recipe import Approach, Recipe
+from convolt.recipes.recipe import Recipe
 from convolt.report.text import printable
+from convolt.training.tables import Table
 
 
 @dataclass(frozen=True)
 class Narrator:
     aloud: bool
 
-    def say(self, message: object) -> None:
+    def say(self, message: object, style: str | None = None) -> None:
         if self.aloud:
-            print("\n".join(map(printable, str(message).split("\n"))), file=sys.stderr)
+            from convolt.report import terminal
 
-    @contextmanager
-    def progress(self, activity: str) -> Iterator[Progress]:
-        yield lambda done, total: None
+            terminal.say(message, style)
+
+    def progress(self, activity: str) -> AbstractContextManager[Progress]:
+        from convolt.report import terminal
+
+        return terminal.progress(activity) if self.aloud else nullcontext(lambda done, total: None)
 
     def found(self, data: Dataset) -> None:
-        parts = ", ".join(f"{len(part):,} {part.name}" for part in data.parts)
-        self.say(f"Found {len(data.classes):,} classes; pictures: {parts}.")
-        for name, *counts in zip(data.classes, *(part.counts for part in data.parts), strict=True):
-            self.say(f"  {printable(name)}: {', '.join(map(str, counts))}")
+        counts = zip(*(part.counts for part in data.parts), strict=True)
+        cells = [
+            ["class", *(part.name for part in data.parts)],
+            *(
+                [printable(name), *(f"{count:,}" for count in row)]
+                for name, row in zip(data.classes, counts, strict=True)
+            ),
+        ]
+        self.say(f"Found {sum(map(len, data.parts)):,} pictures in {len(data.classes):,} classes:")
+        self.say(Table.of(cells))
         for finding in data.findings:
-            self.say(finding)
+            self.say(finding, "yellow")
 
-    def chose(self, approach: Approach, recipe: Recipe) -> None:
-        self.say(f"{approach.description}, at {approach.shape}.")
-        self.say(f"Augmentation: {recipe.augment}")
+    def chose(self, description: str, recipe: Recipe) -> None:
+        model = recipe.model
+        lines = [
+            f"{description}.",
+            f"Input: {'×'.join(map(str, model.input_shape))}",
+            f"Parameters: {model.summary().parameters:,}",
+            f"Epochs: {recipe.epochs}, in batches of {recipe.batch_size}",
+            f"Optimizer: {type(recipe.optimizer).__name__}, at a peak rate of {recipe.lr:g}",
+            f"Augmentation: {recipe.augment}",
+        ]
+        if recipe.cut:
+            lines.append(f"Frozen: the layers before {printable(model.layer_names[recipe.cut])}")
+        if recipe.views > 1:
+            lines[-1] += f", computed once for {recipe.views} views of each picture"
+        self.say("\n  ".join(lines))

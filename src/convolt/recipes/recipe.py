@@ -24,22 +24,24 @@ class Recipe:
     cut: int = 0
     """The layers before this one are frozen."""
     views: int = 0
-    """If not 0, the frozen layers run only once, on so many augmented views of each picture."""
+    """If not 0, the frozen layers run only once, on so many augmented views of each picture.
+    The epochs take these views in turn."""
 
     def overruled(self, options: Options) -> Recipe:
         augment = self.augment if options.augment is True else options.augment or Augmentation()
+        epochs = options.epochs or self.epochs
         return replace(
             self,
-            epochs=options.epochs or self.epochs,
+            epochs=epochs,
             batch_size=options.batch_size or self.batch_size,
             lr=options.lr or self.lr,
             augment=augment,
-            views=self.views if augment else min(self.views, 1),
+            views=min(self.views, epochs if augment else 1),
         )
 
 
 class Approach(ABC):
-    """A way to a model. It chooses the input before the pictures are decoded, and the rest after."""
+    """Chooses the input before the pictures are decoded, and the rest of the recipe after."""
 
     shape: Shape
     rule: ResizeRule

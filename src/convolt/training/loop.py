@@ -58,7 +58,8 @@ class Run:
 
     def __init__(self, network: Network, data: Data, plan: Plan) -> None:
         self.network, self.data, self.plan, self.world = network, data, plan, world()
-        self.count = len(data.train.rows)
+        self.turns = np.atleast_2d(data.train.rows)
+        self.count = self.turns.shape[1]
         self.batch = min(plan.batch_size, planned_batch(self.count))
         self.steps_per_epoch = -(-self.count // self.batch)
         self.total_steps = plan.epochs * self.steps_per_epoch
@@ -169,7 +170,7 @@ class Run:
         stepper = self._stepper()  # Anew for each epoch, since a callback may unfreeze layers.
         number = len(self.position.history)
         epoch = self.position.earlier_epochs + number
-        order = self.data.train.rows
+        order = self.turns[number % len(self.turns)]
         if self.plan.shuffle:
             order = np.random.default_rng([self.network.seed, epoch]).permutation(order)
         constants = random_arguments(self.network, epoch)

@@ -55,7 +55,7 @@ class Data:
             "validation data": self.validation or [],
             "class weights": [] if self.weights is None else [self.weights],
         }
-        return {name: _fingerprint(group) for name, group in arrays.items()}
+        return {name: fingerprint(group) for name, group in arrays.items()}
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def prepare(
         if network.task != "classification" or classes is None:
             raise ValueError("fit: class_weights are for models that give each sample one class")
         factors = _class_factors(
-            class_weights, classes, truth_of(targets, network.task)[train.rows]
+            class_weights, classes, truth_of(targets, network.task)[train.rows.ravel()]
         )
         weights = factors[targets] if targets.ndim == 1 else targets @ factors
     return Data(train, held, weights, classes, pixels)
@@ -116,13 +116,15 @@ def _checked_rows(rows: ArrayLike | None, count: int) -> Array:
     if rows is None:
         return np.arange(count)
     array = np.asarray(rows)
-    is_list = array.ndim == 1 and array.size and array.dtype.kind in "iu"
+    is_list = array.ndim in (1, 2) and array.size and array.dtype.kind in "iu"
     if not (is_list and array.min() >= 0 and array.max() < count):
         raise invalid("fit: rows", rows, f"a list of row numbers from 0 to {count - 1}")
     return array.astype(np.int64)
 
 
 def _split(network: Network, part: Part, fraction: float) -> tuple[Part, Part]:
+    if part.rows.ndim > 1:
+        raise invalid("fit: validation", fraction, "a pair (x, y) when epochs differ in their rows")
     classifies = network.task == "classification"
     labels = truth_of(part.y, network.task)[part.rows] if classifies else None
     kept, held = split_groups(fingerprints(part.x)[part.rows], labels, fraction, network.seed)
@@ -145,7 +147,7 @@ def _class_factors(weights: ClassWeights, classes: list[Any], truth: Array) -> A
     return np.array(factors, np.float32)
 
 
-def _fingerprint(arrays: Sequence[Array]) -> str:
+def fingerprint(arrays: Sequence[Array]) -> str:
     digest = hashlib.sha256()
     for array in arrays:
         digest.update(array.data)
