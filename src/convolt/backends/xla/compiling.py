@@ -41,8 +41,8 @@ def compiled(lowered: Lowered, mesh: Mesh, precision: str) -> Compiled:
 def recorded(program: Compiled) -> Compiled:
     """A graph is recorded in the first call. Should that fail, only zeros are lost."""
     # cuDNN cannot start up during a recording, and a program from the cache has not yet needed it.
-    pixel = np.zeros((1, 1, 2, 2), np.float32)
-    jax.block_until_ready(jax.lax.conv(pixel, pixel, (1, 1), "SAME"))
+    pixels = jax.device_put(np.zeros((1, 1, 2, 2), np.float32))
+    jax.block_until_ready(jax.lax.conv(pixels, pixels, (1, 1), "SAME"))
     arguments, _ = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), program.args_info)
     jax.block_until_ready(program(*arguments))
     return program
