@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cache
 from pathlib import Path
 
 import psutil
@@ -10,7 +9,6 @@ import psutil
 _CGROUP = Path("/sys/fs/cgroup")
 
 
-@cache
 def available_cores() -> int:
     """Honours the process's affinity and a container's quota."""
     from joblib import cpu_count

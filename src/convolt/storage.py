@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import secrets
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ from pathlib import Path
 import platformdirs
 
 CODE_CACHE_BYTES = 256 * 2**20
+_ABANDONED_SECONDS = 3600
 
 
 def cache_folder(kind: str) -> Path:
@@ -46,7 +48,7 @@ def cached_code(key: str, build: Callable[[], bytes]) -> bytes:
     """
     entry = None
     with suppress(OSError):
-        entry = _private_folder() / hashlib.sha256(key.encode()).hexdigest()
+        entry = _private_folder() / f"{hashlib.sha256(key.encode()).hexdigest()}.code"
         stored = entry.read_bytes()
         if stored[:32] == _checksum(key, stored[32:]):
             with suppress(OSError):
@@ -57,21 +59,26 @@ def cached_code(key: str, build: Callable[[], bytes]) -> bytes:
         with suppress(OSError):
             with replacing(entry, durable=False) as temporary:
                 temporary.write_bytes(_checksum(key, code) + code)
-            trim(entry.parent, CODE_CACHE_BYTES)
+            trim(entry.parent, entry.suffix, CODE_CACHE_BYTES)
     return code
 
 
-def trim(folder: Path, limit: int) -> None:
-    """Delete the files that were used longest ago, until the others fit in `limit` bytes."""
-    found = []
-    for entry in os.scandir(folder):
+def trim(folder: Path, suffix: str, limit: int) -> None:
+    """Delete the entries used longest ago until the others fit, and what killed processes left."""
+    stats = {}
+    for path in folder.iterdir():
         with suppress(OSError):  # Another process may be trimming too.
-            found.append((entry.stat().st_mtime, entry.stat().st_size, entry.path))
-    for _, size, path in sorted(found, reverse=True):
-        limit -= size
-        if limit < 0:
+            stats[path] = path.stat()
+    for path in sorted(stats, key=lambda path: -stats[path].st_mtime):
+        if path.suffix == suffix:
+            limit -= stats[path].st_size
+            unwanted = limit < 0
+        else:
+            is_old = time.time() - stats[path].st_mtime > _ABANDONED_SECONDS
+            unwanted = is_old and path.suffix in (".partial", ".lock")
+        if unwanted:
             with suppress(OSError):
-                Path(path).unlink()
+                path.unlink()
 
 
 def _checksum(key: str, code: bytes) -> bytes:

@@ -10,7 +10,6 @@ import json
 import math
 import os
 import struct
-import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -27,7 +26,7 @@ from convolt.data.memory import require_room, scratch_file, writable_cache
 from convolt.data.pictures import Array
 from convolt.data.resizing import ResizeRule, deepened
 from convolt.graph import Shape
-from convolt.storage import cache_folder, replacing
+from convolt.storage import cache_folder, replacing, trim
 
 Errors: TypeAlias = dict[int, str]
 """Why each unreadable file was left out, by its place in the list."""
@@ -37,7 +36,6 @@ LIMIT_BYTES = 20 * 10**9
 
 _VERSION = 1  # Raise it when the same file and rule come to give other pixels.
 _NUMBER = struct.Struct("<I")
-_ABANDONED_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -99,7 +97,7 @@ class Decoding:
             if found := self._cached(entry):
                 return found
             entry.unlink(missing_ok=True)
-            _evict(entry.parent, LIMIT_BYTES - self._size)
+            trim(entry.parent, entry.suffix, LIMIT_BYTES - self._size)
             require_room(entry.parent, self._size)
             with replacing(entry, durable=False) as partial, partial.open("wb") as file:
                 self._write(file)
@@ -150,21 +148,3 @@ class Decoding:
             if not isinstance(result, OSError):
                 raise ValueError(f"{self.files[index]} changed while it was being read")
             yield index, str(result)
-
-
-def _evict(folder: Path, room: int) -> None:
-    """Keep the most recently used entries that fit, and drop what killed processes left."""
-    stats = {}
-    for path in folder.iterdir():
-        with suppress(OSError):
-            stats[path] = path.stat()
-    for path in sorted(stats, key=lambda path: -stats[path].st_mtime):
-        if path.suffix == ".pixels":
-            room -= stats[path].st_size
-            unwanted = room < 0
-        else:
-            is_old = time.time() - stats[path].st_mtime > _ABANDONED_SECONDS
-            unwanted = is_old and path.suffix in (".partial", ".lock")
-        if unwanted:
-            with suppress(OSError):
-                path.unlink()

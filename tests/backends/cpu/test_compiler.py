@@ -1,0 +1,79 @@
+"""What the passes decide, and code for processors that this one may not be."""
+
+import cases
+import numpy as np
+import pytest
+from agreement import check, with_gradients
+
+from convolt import graph
+from convolt.backends import open_device
+from convolt.backends.cpu import compiler, native
+from convolt.backends.cpu.runtime.driver import driver_text
+from convolt.backends.cpu.target import INSTRUCTION_SETS, Target, default_target
+from convolt.graph import Window
+
+NEON = Target(next(x for x in INSTRUCTION_SETS if x.name == "neon"), "aarch64-linux-gnu", 2**20)
+AARCH64_MACHINE = 183
+
+
+def titles(launches):
+    return [call.kernel.title for launch in launches for call in launch.calls]
+
+
+@pytest.mark.parametrize("kind", cases.KINDS, ids=lambda kind: kind.__name__)
+def test_kernels_compile_for_neon(kind):
+    (function, *shapes), batch, count = cases.draw(kind, 0)
+    program, _ = with_gradients(function, shapes, 0, count)
+    code = compiler.generate(compiler.schedule(program, batch, NEON)).code
+    assert int.from_bytes(code[18:20], "little") == AARCH64_MACHINE
+
+
+def test_the_driver_compiles_for_neon():
+    assert native.assemble(driver_text(NEON), NEON)[18] == AARCH64_MACHINE
+
+
+@pytest.mark.parametrize(
+    ("side", "batch", "expected"),
+    [
+        (14, 8, "winograd spread"),
+        (45, 9, "winograd both gradients"),
+        (130, 1, "winograd both gradients"),
+    ],
+)
+def test_each_form_of_winograd_is_taken_and_right(side, batch, expected, monkeypatch):
+    monkeypatch.setenv("CONVOLT_GUARD", "1")
+    window = Window.over((side, side), (3, 3), (1, 1), (1, 1), "same")
+    function, *shapes = cases.convolution(window, (side, side), 33, 48)
+    program, _ = with_gradients(function, shapes, 0, batch)
+    assert expected in titles(compiler.schedule(program, batch, default_target()).step)
+    check(open_device("cpu"), function, *shapes, batch=batch, count=batch + 1)
+
+
+def test_fixed_weights_are_folded_and_packed_once_and_the_rest_is_an_epilogue():
+    x, kernel = graph.rows("x", (9, 9, 32)), graph.variable("kernel", (1, 1, 32, 200))
+    scale, shift = graph.variable("scale", [200]), graph.variable("shift", [200])
+    y = graph.maximum(graph.conv(x, kernel, Window((1, 1))) * scale + shift, 0)
+    schedule = compiler.schedule(graph.Program({"y": y}), 1, default_target())
+    assert titles(schedule.once) == ["pointwise", "pack"]
+    assert titles(schedule.step) == ["take rows", "conv"]
+
+
+def test_a_stage_holds_only_a_few_samples_of_what_passes_within_it():
+    x, kernel = graph.rows("x", (64, 64, 1)), graph.variable("kernel", (3, 3, 1, 32))
+    y = graph.reduce_sum(graph.conv(x, kernel, Window((3, 3))), (1, 2))
+    schedule = compiler.schedule(graph.Program({"y": y}), 1024, default_target())
+    assert schedule.shared.size + schedule.private.size < 0.05 * 1024 * 62 * 62 * 32 * 4
+
+
+def test_guard_zones_catch_a_stray_write(monkeypatch):
+    monkeypatch.setenv("CONVOLT_GUARD", "1")
+    executable = open_device("cpu").compile(graph.Program({"y": graph.rows("x", [3]) + 1}), 1)
+    executable._arena.private[0] = 0
+    with pytest.raises(RuntimeError, match="outside its buffer"):
+        executable.run({"x": np.zeros((1, 3), np.float32)}, np.arange(1))
+
+
+def test_an_unknown_target_is_refused(monkeypatch):
+    monkeypatch.setenv("CONVOLT_TARGET", "mmx")
+    with pytest.raises(ValueError, match=r"'mmx'.*generic"):
+        open_device("cpu")
