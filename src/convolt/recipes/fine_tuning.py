@@ -12,28 +12,26 @@ from convolt.data.pictures import DEEP_WHITE
 from convolt.model import Model, load
 from convolt.recipes.options import Options
 from convolt.recipes.probes import mirroring_is_harmless
-from convolt.recipes.recipe import Approach, Recipe, batch_size_for, resized, side_of
+from convolt.recipes.recipe import Approach, Recipe, resized, side_of
 from convolt.training.inputs import Normalization
 from convolt.zoo import PRETRAINED, pretrained
 
 BACKBONE = "mobilenetv3_large_100"
-_FROZEN_STRIDE = 16
 MOST_CACHED_BYTES = 2**29
+_MOST_VIEWS = 4
+_FROZEN_STRIDE = 16
 
 
 class FineTuning(Approach):
     def __init__(self, survey: Survey, options: Options) -> None:
         self.options = options
         if options.start is None:
-            name = options.arch or BACKBONE
-            own = survey.height, survey.width
-            size = options.size or resized(own, min(max(2 * side_of(own), 96), 224), 32)
+            name, shape = options.arch or BACKBONE, (*(options.sides or _sides(survey)), 3)
             try:
-                self.base = pretrained(name, options.weights, input_shape=(*size, 3))
+                self.base = pretrained(name, options.weights, input_shape=shape)
             except ConnectionError as error:
-                raise ConnectionError(
-                    f"{error} The options are --weights FILE and --scratch."
-                ) from error
+                hint = "The options for these are --weights FILE and --scratch."
+                raise ConnectionError(f"{error} {hint}") from error
             self.rule = ResizeRule()
             licence = PRETRAINED[name].licence
             self.description = f"Fine-tuning {name}, pretrained on ImageNet (weights: {licence})"
@@ -44,25 +42,23 @@ class FineTuning(Approach):
         self.shape = self.base.input_shape
 
     def recipe(self, data: Dataset) -> Recipe:
-        model, train = self._model(data), data.train
+        model, count = self._model(data), len(data.train)
         cut = _cut(model)
-        features = model.structure.layers[model.layer_names[cut]].input.size
-        views = 2 if cut and 2 * len(train) * 4 * features <= MOST_CACHED_BYTES else 0
-        passes = min(max(6 * (1000 / len(train)) ** 0.4, 2), 30)
-        augment = Augmentation(shift=0.06, scale=0.15, flip=mirroring_is_harmless(train))
+        view_bytes = 4 * count * model.structure.layers[model.layer_names[cut]].input.size
+        views = min(MOST_CACHED_BYTES // view_bytes, _MOST_VIEWS)
         return Recipe(
             model,
-            epochs=round(passes / max(views, 1)),
-            batch_size=batch_size_for(len(train), 32),
+            epochs=min(max(round(8 * (1000 / count) ** 0.4), 3), 30),
+            batch_size=16 if count < 2000 else 32,
             optimizer=nn.AdamW(weight_decay=0.05, decay_vectors=False),
             lr=1e-3,
-            augment=augment,
+            augment=Augmentation(shift=0.06, scale=0.2, flip=mirroring_is_harmless(data.train)),
             cut=cut,
-            views=views,
+            views=views if cut and views > 1 else 0,
         )
 
     def _model(self, data: Dataset) -> Model:
-        """A copy of the base with these classes, which sees their pixels as it saw its own."""
+        """A copy of the base for these classes, which sees their pixels as it saw its own."""
         base = self.base.to(**self.options.placement)
         base.seed, base.loss = self.options.seed, nn.CrossEntropy(label_smoothing=0.1)
         base.unfreeze()
@@ -70,6 +66,7 @@ class FineTuning(Approach):
             model = base.slice()
         else:
             model = base.with_head(data.classes)
+            # A head of zeros sends no noise back into the trained layers.
             head = model.layer_names[model.head_place()]
             weights = model.structure.weights.items()
             model.set_weights({n: np.zeros(w.value.shape) for n, w in weights if w.layer == head})
@@ -78,19 +75,25 @@ class FineTuning(Approach):
             model.pixels = None
         elif (factor := data.rule.white / base.resize.white) != 1:
             usual = base.normalization or Normalization()
-            model.normalization = Normalization(
-                *(np.multiply(x, factor) for x in vars(usual).values())
-            )
+            mean, std = (np.multiply(values, factor).tolist() for values in (usual.mean, usual.std))
+            model.normalization = Normalization(mean, std)
         return model
+
+
+def _sides(survey: Survey) -> tuple[int, int]:
+    """Photos of mixed shapes are some upright and some not, so a square suits them best."""
+    own = survey.height, survey.width
+    proportions = own if survey.same_size or max(own) > 1.6 * min(own) else (1, 1)
+    return resized(proportions, min(max(2 * side_of(own), 96), 224), 32)
 
 
 def _cut(model: Model) -> int:
     """The first layer that learns. Those before it work on large maps, and are the dearest."""
+    if side_of(model.input_shape) < 4 * _FROZEN_STRIDE:
+        return 0
+    largest = [-(-side // _FROZEN_STRIDE) for side in model.input_shape[:2]]
     for place, name in enumerate(model.layer_names):
         shape = model.structure.layers[name].input.shape[1:]
-        if (
-            len(shape) == 3
-            and 4 <= side_of(shape) <= side_of(model.input_shape) / _FROZEN_STRIDE + 1
-        ):
+        if len(shape) == 3 and shape[0] <= largest[0] and shape[1] <= largest[1]:
             return place
     return 0

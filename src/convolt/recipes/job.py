@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 Data: TypeAlias = PathLike | Source | tuple[ArrayLike, ArrayLike]
 
-_WARMUP = 0.1
+_WARMUP = 0.06
 _PREVIEW_ROWS, _PREVIEW_COLUMNS = 4, 8
 
 
@@ -188,7 +188,7 @@ class Job:
 def _approach(survey: Survey, options: Options) -> Approach:
     """Photos are worth a pretrained network, unless they are to be shrunk to thumbnails."""
     own = side_of((survey.height, survey.width))
-    wanted = side_of(options.size) if isinstance(options.size, tuple) else own
+    wanted = side_of(options.sides) if options.sides else own
     photos = survey.channels in (1, 3) and max(own, wanted) > SMALL_SIDE <= wanted
     asked = options.start is not None or options.weights or options.arch
     fine_tunes = (photos or asked) and not options.forbids_pretrained

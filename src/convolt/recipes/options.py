@@ -62,6 +62,10 @@ class Options:
             raise ValueError(f"weights are for fine-tuning one of {', '.join(PRETRAINED)}")
 
     @property
+    def sides(self) -> tuple[int, int] | None:
+        return None if self.size is None else pair("size", self.size)
+
+    @property
     def forbids_pretrained(self) -> bool:
         return self.scratch or self.arch not in (None, *PRETRAINED)
 

@@ -61,8 +61,3 @@ def resized(shape: Shape, side: float, multiple: int) -> tuple[int, int]:
     factor = side / side_of(shape) / multiple
     height, width = (multiple * max(1, round(length * factor)) for length in shape[:2])
     return height, width
-
-
-def batch_size_for(count: int, largest: int) -> int:
-    """A power of two near the square root, so that few pictures still make many steps."""
-    return min(max(2 ** round(math.log2(count) / 2), 16), largest)

@@ -2,60 +2,107 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from convolt import nn
 from convolt.data import Augmentation, Dataset, ResizeRule, Survey, pixel_statistics
 from convolt.graph import Shape
 from convolt.model import Model
 from convolt.recipes.options import Options
 from convolt.recipes.probes import mirroring_is_harmless, neighbour_error
-from convolt.recipes.recipe import Approach, Recipe, batch_size_for, resized, side_of
+from convolt.recipes.recipe import Approach, Recipe, resized, side_of
 from convolt.training.inputs import Normalization
 from convolt.zoo import ARCHITECTURES
 
 SMALL_SIDE = 64
 _SMALLEST_FOR_ARCHITECTURES = 16
+_FULL_COUNT = 60_000
+
+
+class _Effort(NamedTuple):
+    neighbour_error: float
+    """The most that data of this difficulty has."""
+    middle: tuple[int, ...]
+    late: tuple[int, ...]
+    last: int
+    """With `middle` and `late`, the filters of the convolutions on the three smallest maps."""
+    epochs: int
+    """For `_FULL_COUNT` pictures."""
+    shift: float
+
+
+_EFFORTS = (
+    _Effort(0.17, (32, 32), (64,), 128, epochs=4, shift=0.04),
+    _Effort(0.40, (32, 32), (64,), 128, epochs=7, shift=0.04),
+    _Effort(1.00, (64, 64), (128, 128), 256, epochs=5, shift=0.06),
+)
 
 
 class Scratch(Approach):
     def __init__(self, survey: Survey, options: Options) -> None:
         self.options, self.rule = options, ResizeRule()
-        self.shape = (*(options.size or _size(survey, options.arch)), survey.channels)
+        self.shape = (*(options.sides or _sides(survey, options.arch)), survey.channels)
         self.description = f"Training {options.arch or 'a small network'} from scratch"
 
     def recipe(self, data: Dataset) -> Recipe:
-        options, train, classes = self.options, data.train, len(data.classes)
-        arch = options.arch
+        train, arch, classes = data.train, self.options.arch, len(data.classes)
+        error = neighbour_error(train)
+        effort = next(effort for effort in _EFFORTS if error <= effort.neighbour_error)
         model = Model(
-            ARCHITECTURES[arch].layers(classes) if arch else network(data.shape, classes),
+            ARCHITECTURES[arch].layers(classes) if arch else _network(data.shape, classes, effort),
             data.shape,
-            loss=nn.CrossEntropy(label_smoothing=0.1),
-            seed=options.seed,
+            loss=nn.CrossEntropy(label_smoothing=0.05),
+            seed=self.options.seed,
             classes=data.classes,
             normalization=Normalization(*pixel_statistics(train.pictures)),
-            **options.placement,
+            **self.options.placement,
         )
-        full_epochs = 3 if neighbour_error(train) < 0.18 else 6
-        epochs = min(max(round(full_epochs * (60_000 / len(train)) ** 0.5), 2), 100)
-        owners = [weight.layer for weight in model.structure.weights.values()]
-        optimizer = nn.Muon(iterations=3, momentum=0.8, adam_for=[owners[-1]], decay_vectors=False)
-        shift = min(data.shape[:2]) // 16
-        augment = Augmentation(shift=shift, flip=mirroring_is_harmless(train))
-        return Recipe(model, epochs, batch_size_for(len(train), 256), optimizer, 0.01, augment)
+        shift = round(effort.shift * min(data.shape[:2]))
+        return Recipe(
+            model,
+            epochs=min(max(round(effort.epochs * (_FULL_COUNT / len(train)) ** 0.5), 2), 100),
+            # Near the square root of the count, so that few pictures still make many steps.
+            batch_size=min(max(2 ** (len(train).bit_length() // 2), 16), 256),
+            optimizer=_muon(model),
+            lr=0.02,
+            augment=Augmentation(shift=shift, flip=mirroring_is_harmless(train)),
+        )
 
 
-def network(shape: Shape, classes: int) -> list[nn.Layer]:
+def _network(shape: Shape, classes: int, effort: _Effort) -> list[nn.Layer]:
+    """Stages that each halve the picture, down to a side of 3 to 5. Small ones are halved late."""
+    halvings = [(side // 3).bit_length() - 1 for side in shape[:2]]
+    early = [(16, 32)] if max(halvings) <= 3 else [(32,)] * (max(halvings) - 2)
+    stages = [*early, effort.middle, effort.late]
     layers: list[nn.Layer] = []
-    height, width, _ = shape
-    filters = 32
-    while not layers or height * width > 16:
-        pool = (min(height, 2), min(width, 2))
-        layers += [nn.Conv(filters, 3, bias=False), nn.MaxPool(pool)]
-        layers += [nn.BatchNorm(activation="relu")]
-        height, width, filters = height // pool[0], width // pool[1], min(2 * filters, 256)
-    return [*layers, nn.Dense(classes)]
+    for number, (*others, last) in enumerate(stages):
+        for filters in others:
+            layers += _unit(filters)
+        layers += _unit(last, *(2 if count >= len(stages) - number else 1 for count in halvings))
+    return [*layers, *_unit(effort.last), nn.Dropout(0.2), nn.Dense(classes, init="zeros")]
 
 
-def _size(survey: Survey, arch: str | None) -> tuple[int, int]:
+def _unit(filters: int, down: int = 1, across: int = 1) -> list[nn.Layer]:
+    """Pooling comes before the batch norm, which then has a quarter of the work."""
+    pool = [nn.MaxPool((down, across))] if down * across > 1 else []
+    conv = nn.Conv(filters, 3, bias=False, init="small")
+    return [conv, *pool, nn.BatchNorm(momentum=0.8, activation="hard_swish")]
+
+
+def _muon(model: Model) -> nn.Optimizer:
+    """The head follows AdamW, whose effect on a score grows with the number of features."""
+    head = model.layer_names[model.head_place()]
+    return nn.Muon(
+        momentum=0.8,
+        iterations=3,
+        weight_decay=0.2,
+        decay_vectors=False,
+        adam_for=[head],
+        lr_multipliers={head: 128 / max(model.structure.layers[head].input.size, 128)},
+    )
+
+
+def _sides(survey: Survey, arch: str | None) -> tuple[int, int]:
     own = survey.height, survey.width
     largest = max(SMALL_SIDE, ARCHITECTURES[arch].input_shape[0] if arch else 0)
     height, width = own if side_of(own) <= largest else resized(own, largest, 8)
