@@ -41,7 +41,8 @@ def test_a_random_network_matches_the_reference(seed, monkeypatch):
             patch.setattr(engine, "open_device", lambda *options: ReferenceDevice())
             expected = behaviour(Model(layers, shape), x, y, batch)
         try:
-            return assert_close(behaviour(Model(layers, shape), x, y, batch), expected, 1e-3)
+            assert_close(behaviour(Model(layers, shape), x, y, batch), expected, 1e-3)
+            break
         except AssertionError:
             if last_try:
                 raise
