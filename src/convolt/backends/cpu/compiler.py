@@ -90,7 +90,7 @@ def generate(schedule: Schedule) -> Plan:
             calls.append((functions.setdefault(key, len(functions)), start, len(arguments)))
             flops = total(call.kernel.flops, schedule.batch)
             descriptions.append((call.label, call.kernel.title, flops))
-        launch_rows.append((launch.per_part, launch.chunk, launch.tasks, first, len(calls)))
+        launch_rows.append((launch.parts, launch.chunk, launch.tasks, first, len(calls)))
 
     emitters = {f"kernel{n}": function.emit(schedule.target) for function, n in functions.items()}
     shared, private = schedule.shared, schedule.private

@@ -135,6 +135,11 @@ def streams_weights(product: Contraction, target: Target) -> bool:
     return 4 * size > target.cache_bytes // 2
 
 
+def steps_ahead(product: Contraction) -> int:
+    """How far ahead to fetch rows of `b` that lie too far apart for the processor to foresee."""
+    return 16 if product.depth[-1].b >= 128 and not product.depthwise else 0
+
+
 def winograd_block(tiles: int, tile_bytes: int, target: Target) -> int:
     most = max(32, min(64, target.cache_bytes // 3 // tile_bytes))
     return pieces(tiles, pieces(tiles, most))
@@ -226,7 +231,7 @@ def split_batch(
     samples: int,
     target: Target,
 ) -> tuple[int, int]:
-    """How many samples make a part of a stage (one task), and how many a chunk (one call).
+    """How many parts (one task each) a stage has, and how many samples make a chunk (one call).
 
     `live_bytes` is what one sample needs at once. Each chunk goes through `fixed_bytes` of weights
     and sums; each part has `sum_bytes` of sums of its own.
@@ -242,8 +247,9 @@ def split_batch(
         math.ceil(fixed_bytes / CACHE_BYTES / (0.1 * sample_cycles)),
     )
     parts = min(MOST_PARTS, worthwhile, affordable, max(FEWEST_PARTS, samples // chunk))
-    per_part = pieces(samples, 1 << (parts.bit_length() - 1))
-    return per_part, pieces(per_part, pieces(per_part, chunk))
+    parts = min(1 << (parts.bit_length() - 1), samples)
+    per_part = pieces(samples, parts)
+    return parts, pieces(per_part, pieces(per_part, chunk))
 
 
 def prefetch_bytes(multiply_adds: int, target: Target) -> int:

@@ -17,7 +17,7 @@ class Fields(IntEnum):
 class LaunchField(Fields):
     """See `passes.calls.Launch`."""
 
-    PER_PART = auto()
+    PARTS = auto()
     CHUNK = auto()
     TASKS = auto()
     FIRST_CALL = auto()

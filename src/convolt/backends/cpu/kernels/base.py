@@ -19,7 +19,7 @@ Layout: TypeAlias = tuple[Shape, DType]
 
 KERNEL_PARAMETERS = ("ptr", "i64", "i64", "i64", "i64")
 """The buffers' addresses, the count of samples, the task, the count of tasks, and `fresh`."""
-_LINE = 64
+LINE_BYTES = 64
 
 
 class Prefetcher:
@@ -35,9 +35,11 @@ class Prefetcher:
         before = self.done.get()
         self.done.set(after := before + work)
         for start, size in self.ranges:
-            rate = size * 2**24 // (_LINE * self.work)  # Lines for each multiply-add, fixed-point.
+            rate = (
+                size * 2**24 // (LINE_BYTES * self.work)
+            )  # Lines for each multiply-add, fixed-point.
             with self.e.loop(after * rate >> 24, before * rate >> 24) as line:
-                (start + line * _LINE).prefetch()
+                (start + line * LINE_BYTES).prefetch()
 
 
 class KernelEmitter(Emitter):
@@ -181,6 +183,11 @@ def pieces(size: int, step: int) -> int:
 def run_pieces(size: Index, step: Index) -> Index:
     """`pieces`, for sizes that may be known only at run time."""
     return (size + (step - 1)) // step
+
+
+def parts_used(count: Index, parts: Index) -> Index:
+    """All parts of a batch but the last have equally many samples, so some may get none."""
+    return run_pieces(count, run_pieces(count, parts))
 
 
 def run_product(sizes: Sequence[Index]) -> Index:

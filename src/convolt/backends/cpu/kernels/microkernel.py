@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 from convolt.backends.cpu import cost
-from convolt.backends.cpu.kernels.base import KernelEmitter, dot
+from convolt.backends.cpu.kernels.base import LINE_BYTES, KernelEmitter, dot
 from convolt.backends.cpu.kernels.contraction import Axis, Contraction, Tile
 from convolt.backends.cpu.registers import Index, Pointer, Register
 
@@ -70,6 +70,11 @@ class Accumulators:
                 for step, row in meetings[offset]:
                     into = self.sets[step % len(self.sets)][row, (column, count)]
                     into.set(element.multiply_add(weights(step, column, count), into.get()))
+
+    def prefetch(self, target: Pointer, strides: Sequence[int]) -> None:
+        for row, (column, _) in self.sets[0]:
+            if 4 * column % LINE_BYTES == 0:
+                (target + dot(row, strides) + column).prefetch()
 
     def add(self, source: Pointer, strides: Sequence[int]) -> None:
         for (row, (column, count)), variable in self.sets[0].items():

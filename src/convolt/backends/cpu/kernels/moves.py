@@ -12,8 +12,8 @@ from convolt.backends.cpu.kernels.base import (
     combine,
     dot,
     lanes_for,
+    parts_used,
     pieces,
-    run_pieces,
 )
 from convolt.backends.cpu.registers import Pointer, Register
 from convolt.graph import Shape
@@ -96,14 +96,14 @@ class JoinParts(Kernel):
     function: str
     size: int
     stride: int
-    samples_per_part: int
+    parts: int
 
     title = "join parts"
 
     def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
         parts, result = buffers
         span = 4 * e.target.lanes
-        used = run_pieces(e.count, self.samples_per_part)
+        used = parts_used(e.count, self.parts)
         with e.share([pieces(self.size, span)]) as (piece,):
             for count in e.cases(piece, self.size, span):
                 first, lanes = parts + piece * span, lanes_for(count)

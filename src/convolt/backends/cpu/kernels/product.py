@@ -16,6 +16,7 @@ from dataclasses import dataclass, replace
 
 from convolt.backends.cpu import cost
 from convolt.backends.cpu.kernels.base import (
+    LINE_BYTES,
     KernelEmitter,
     KernelOp,
     dot,
@@ -85,8 +86,9 @@ class Multiplication:
         self.row_steps = [*[1] * (len(product.rows) - 2), tile.lines, tile.height]
         sizes = (total(axis.size, planned) for axis in product.rows)
         tiles = math.prod(map(pieces, sizes, self.row_steps))
-        self.row_blocks = pieces(tiles, cost.tiles_per_block(product, tile, e.target))
-        self.block_tiles = pieces(tiles, self.row_blocks)
+        self.block_tiles = pieces(
+            tiles, pieces(tiles, cost.tiles_per_block(product, tile, e.target))
+        )
 
     def _extent(self, axis: Axis) -> Index:
         return axis.size if axis.size >= 0 else self.count * -axis.size
@@ -112,10 +114,12 @@ class Multiplication:
         grid = list(map(run_pieces, map(self._extent, product.rows), self.row_steps))
         panels = pieces(product.columns, tile.width)
         across = Axis(panels, tile.width * product.depthwise, self.panel_stride, tile.width)
-        sizes = [*(axis.size for axis in product.planes), self.row_blocks, panels, self.block_tiles]
+        tiles = run_product(grid)
+        blocks = run_pieces(tiles, self.block_tiles)
+        sizes = [*(axis.size for axis in product.planes), blocks, panels, self.block_tiles]
         with (e.share if shared else e.nest)(sizes) as (*plane, block, panel, member):
             number = block * self.block_tiles + member
-            with e.when(number < run_product(grid)):
+            with e.when(number < tiles):
                 place = unravel(number, grid)
                 corner = [index * step for index, step in zip(place, self.row_steps, strict=True)]
                 job = job.moved([*plane, *corner, panel], [*product.planes, *product.rows, across])
@@ -140,18 +144,12 @@ class Multiplication:
         a, b = self.buffers[0] + job.offsets[0], self.buffers[1] + job.offsets[1]
         depth, (lines, line) = product.depth[self.cut :], product.rows[-2:]
 
-        def prefetch(walked: Index) -> None:
-            """Each tile of a block fetches a share of the next panel."""
-            if product.panel and cost.streams_weights(product, e.target):
-                share = job.member * (self.block_steps * depth[0].b // self.block_tiles)
-                (
-                    b + self.panel_stride + share + walked // min(self.block_tiles, tile.vectors)
-                ).prefetch()
-
         if e.prefetcher:
             e.prefetcher.advance(run_product([*job.lengths, tile.lines * height * width]))
         sums = Accumulators(e, product, tile, height, width)
-        sums.multiply(a, b, depth, job.lengths, prefetch)
+        if job.first:
+            sums.prefetch(self.buffers[2] + job.offsets[2], (lines.c, line.c))
+        sums.multiply(a, b, depth, job.lengths, lambda done: self._prefetch(b, done, job, width))
         if self.epilogue:
             held, strides = self.buffers[-1], (height * tile.width, tile.width)
             sums.store(held, strides, padded=True)
@@ -166,6 +164,19 @@ class Multiplication:
             with e.when(~job.first):
                 sums.add(c, (lines.c, line.c))
         sums.store(c, (lines.c, line.c))
+
+    def _prefetch(self, b: Pointer, done: Index, job: _Job, width: int) -> None:
+        """In each step of depth, which is `done` into this tile's b, ask for some of b early."""
+        product, target = self.product, self.e.target
+        if product.panel and cost.streams_weights(product, target):
+            # Each tile of a block fetches its share of the next panel.
+            share = self.block_steps * product.depth[self.cut].b // self.block_tiles
+            start = b + self.panel_stride + job.member * share
+            (start + done // min(self.block_tiles, self.tile.vectors)).prefetch()
+        elif ahead := cost.steps_ahead(product) * (not self.e.alone):
+            start = b + done + ahead * product.depth[-1].b
+            for column in range(0, width, LINE_BYTES // 4):
+                (start + column).prefetch()
 
 
 @dataclass(frozen=True)

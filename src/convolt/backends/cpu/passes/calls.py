@@ -63,12 +63,12 @@ class Call:
 class Launch:
     """Calls that run between two meetings of the threads.
 
-    Either the batch is cut into parts, each going through all calls `chunk` samples at a time,
+    Either the batch is cut into `parts`, each going through all calls `chunk` samples at a time,
     or one call is cut into `tasks`.
     """
 
     calls: list[Call]
-    per_part: int
+    parts: int
     chunk: int
     tasks: int = 1
     per_part_buffers: dict[Buffer, int] = field(default_factory=dict)

@@ -24,7 +24,7 @@ def launches(section: int, calls: list[Call], batch: int, target: Target) -> lis
         if tasks == 1 and found and found[-1].tasks == 1 and found[-1].chunk == batch:
             found[-1].calls.append(call)
         else:
-            found.append(Launch([call], batch, batch, tasks))
+            found.append(Launch([call], 1, batch, tasks))
     for launch in found:
         for call in launch.calls:
             if size := call.kernel.scratch(target, launch.chunk):
@@ -35,7 +35,7 @@ def launches(section: int, calls: list[Call], batch: int, target: Target) -> lis
 def _stage(calls: list[Call], batch: int, target: Target) -> tuple[Launch, list[Call]]:
     """The stage, and the calls that then join its parts' sums."""
     sums = {x: call for call in calls for x in call.outputs if not x.batched}
-    per_part, chunk = cost.split_batch(
+    count, chunk = cost.split_batch(
         sum(_sample_cycles(call, target) for call in calls),
         _live_bytes(calls),
         _fixed_bytes(calls),
@@ -43,13 +43,13 @@ def _stage(calls: list[Call], batch: int, target: Target) -> tuple[Launch, list[
         batch,
         target,
     )
-    stage, joins = Launch(calls, per_part, chunk), []
-    for joined, call in sums.items() if per_part < batch else ():
+    stage, joins = Launch(calls, count, chunk), []
+    for joined, call in sums.items() if count > 1 else ():
         stride = pieces(joined.bytes, ALIGNMENT) * ALIGNMENT // 4
-        parts = Buffer((pieces(batch, per_part), stride), "float32")
+        parts = Buffer((count, stride), "float32")
         call.outputs[call.outputs.index(joined)] = parts
         stage.per_part_buffers[parts] = 4 * stride
-        join = JoinParts(joined.reduction, joined.bytes // 4, stride, per_part)
+        join = JoinParts(joined.reduction, joined.bytes // 4, stride, count)
         joins.append(Call(join, [parts], [joined], call.label))
     return stage, joins
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from convolt.backends.cpu.emitter import Emitter, module_text
-from convolt.backends.cpu.kernels.base import run_pieces
+from convolt.backends.cpu.kernels.base import parts_used, run_pieces
 from convolt.backends.cpu.plan import ArgumentField, Base, CallField, LaunchField
 from convolt.backends.cpu.registers import Index, Pointer, Register
 from convolt.backends.cpu.runtime.records import LINE, MemberField, RunField, TeamField
@@ -109,7 +109,7 @@ class _Thread(Emitter):
     def _launch(self, run: _Record, launch: _Record) -> None:
         team, threads = self.team, self.team[TeamField.THREADS]
         tasks = launch[LaunchField.TASKS].at_most(threads * _TASKS_PER_THREAD)
-        jobs = self.index(run_pieces(run[RunField.COUNT], launch[LaunchField.PER_PART]) * tasks)
+        jobs = self.index(parts_used(run[RunField.COUNT], launch[LaunchField.PARTS]) * tasks)
         alone = jobs.equals(1) | threads.equals(1)
         with self.when(alone), self.loop(jobs) as job:
             self._job(run, launch, 0, self.index(job), tasks)
@@ -161,8 +161,9 @@ class _Thread(Emitter):
         self, run: _Record, launch: _Record, thread: Index, job: Register, tasks: Register
     ) -> None:
         part = job // tasks
-        start = part * launch[LaunchField.PER_PART]
-        stop = (start + launch[LaunchField.PER_PART]).at_most(run[RunField.COUNT])
+        per_part = run_pieces(run[RunField.COUNT], launch[LaunchField.PARTS])
+        start = part * per_part
+        stop = (start + per_part).at_most(run[RunField.COUNT])
         bases = _Record(run[RunField.BASES])
         private = bases[Base.PRIVATE] + run[RunField.PRIVATE_BYTES] * thread
         addresses = _Record(private + run[RunField.ADDRESS_LIST])

@@ -38,7 +38,8 @@ class Team:
     """Threads sleep on the interpreter's own locks, which every platform has."""
 
     def __init__(self, threads: int) -> None:
-        self._lead, serve = (_Entry(_driver().address(name)) for name in ("lead", "serve"))
+        self._driver = _driver()
+        self._lead, self._work = (_Entry(self._driver.address(x)) for x in ("lead", "serve"))
         self._busy = threading.Lock() if threads > 1 else nullcontext()
         self._record = record = aligned((TeamField.MEMBERS + LINE * threads,), np.int64)
         self._address = address_of(record)
@@ -53,12 +54,12 @@ class Team:
         for thread in range(threads):
             record[TeamField.MEMBERS + LINE * thread + MemberField.LOCK] = lock = allocate()
             acquire(lock, 1)
-
-        def work(thread: int) -> None:
-            serve(address_of(record), thread)  # Never returns, and so keeps the record alive.
-
         for thread in range(1, threads):
-            threading.Thread(target=work, args=[thread], name="convolt", daemon=True).start()
+            threading.Thread(target=self._serve, args=[thread], name="convolt", daemon=True).start()
+
+    def _serve(self, thread: int) -> None:
+        """Never returns, and so keeps the team and its code alive."""
+        self._work(self._address, thread)
 
     def run(self, record: int) -> None:
         """Runs from several Python threads take turns, unless each is its own team of one."""
