@@ -1,7 +1,8 @@
 """From picture files to labels, with only an exported model, Pillow, NumPy and ONNX Runtime.
 
-convolt export model.safetensors model.onnx
-python predict_with_onnx.py model.onnx photo.jpg ...
+Usage, after `convolt export model.safetensors model.onnx`:
+
+    python predict_with_onnx.py model.onnx photo.jpg ...
 """
 
 import json
@@ -40,15 +41,22 @@ def resized(image, size, rule):
     return image.resize(size, interpolation)
 
 
+def scale(image, rule):
+    """The factor from the picture's values to those of the model."""
+    if image.mode != "F":
+        return rule["white"] / 65535 / 255
+    return 1 / 4095 if rule["eight_bit"] and image.getextrema()[1] <= 4095 else 1 / 65535
+
+
 def predict(session, path):
     """The most likely label, and its probability."""
     metadata = session.get_modelmeta().custom_metadata_map
     classes, rule = json.loads(metadata["classes"]), json.loads(metadata["resize"])
     (source,) = session.get_inputs()
     _, height, width, channels = source.shape
-    image = resized(read(path, channels), (width, height), rule)
-    scale = 1 / 65535 if image.mode == "F" else rule["white"] / 65535 / 255
-    pixels = np.atleast_3d(np.asarray(image, np.float32) * scale)
+    image = read(path, channels)
+    pixels = np.atleast_3d(np.asarray(resized(image, (width, height), rule), np.float32))
+    pixels = pixels * scale(image, rule)
     x = np.broadcast_to(pixels, (1, height, width, channels))
     probabilities = session.run(None, {source.name: x})[0][0]
     return classes[probabilities.argmax()], probabilities.max()

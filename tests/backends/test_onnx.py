@@ -148,7 +148,8 @@ def test_the_example_goes_from_a_file_to_the_models_own_answer(channels, path):
     Image.fromarray(random.integers(256, size=(31, 20, 4), dtype="uint8")).save(pictures[0])
     Image.fromarray(random.integers(4096, size=(9, 40), dtype="uint16")).save(pictures[1])
     model = convolt.Model([nn.Dense(3)], (8, 12, channels), classes=["a", "b", "猫"])
-    for rule in (ResizeRule(), ResizeRule("pad", white=4095), ResizeRule("crop", "bicubic", 0.9)):
+    rules = [ResizeRule(), ResizeRule("pad", white=4095), ResizeRule("crop", "bicubic", 0.9)]
+    for rule in [*rules, ResizeRule(eight_bit=True)]:
         model.resize = rule
         model.export(path)
         for picture in pictures:

@@ -135,6 +135,17 @@ def test_twelve_bits_normalise_like_their_eight_bit_copy(save, noise, tmp_path):
     np.testing.assert_allclose(copies.astype(int), deep.train.pictures, atol=16)
 
 
+@pytest.mark.parametrize("white", [4095, 65535])
+def test_deep_copies_look_alike_to_a_model_of_eight_bit_pictures(white, noise, save):
+    x, y = noise(4, 6, 8), [0, 0, 1, 1]
+    data = load_dataset(from_arrays(x, y), validation=0)
+    copies = np.rint(x * (white / 255)).astype(np.uint16)
+    part, _ = load_evaluation(from_arrays(copies, y), data.shape, data.rule, data.classes)
+    np.testing.assert_allclose(part.pictures / 257, data.train.pictures, atol=0.1)
+    from_file = read_pictures(save("copy.png", copies[0]), data.shape, data.rule)
+    np.testing.assert_array_equal(from_file, part.pictures[:1])
+
+
 def test_a_deep_file_among_shallow_ones_keeps_its_precision(save, tmp_path):
     save("a/0.png", np.uint8([[255, 1]]))
     save("b/0.png", np.uint16([[65535, 3]]))

@@ -18,6 +18,12 @@ def test_folders_are_searched_without_their_litter(fill, tmp_path):
     assert picture_files(tmp_path) == [str(tmp_path / "a/Z.JPG"), str(tmp_path / "a/b/0.png")]
 
 
+def test_an_empty_folder_among_others_stops_nothing(tmp_path, save):
+    (tmp_path / "empty").mkdir()
+    picture = save("full/0.png")
+    assert picture_files([tmp_path / "empty", picture.parent]) == [str(picture)]
+
+
 def test_a_folder_without_pictures_is_an_error(tmp_path):
     with pytest.raises(ValueError, match="no pictures in"):
         read_pictures(tmp_path, SHAPE)

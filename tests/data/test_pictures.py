@@ -52,7 +52,7 @@ def test_heic_is_read_whatever_its_name(tmp_path):
 def test_heic_without_its_extra_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
     (tmp_path / "a.HEIC").write_bytes(b"\0\0\0\x18ftypheic" + bytes(50))
-    with pytest.raises(PictureError, match=r"a\.HEIC.*convolt\[heic\]"):
+    with pytest.raises(PictureError, match=r"a\.HEIC.*pip install pillow-heif"):
         read_image(tmp_path / "a.HEIC")
 
 

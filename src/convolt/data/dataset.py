@@ -17,7 +17,7 @@ from convolt.data.decoding import decode
 from convolt.data.findings import Finding, some
 from convolt.data.layouts import open_dataset
 from convolt.data.memory import allocate, take
-from convolt.data.pictures import DEEP_WHITE, Array, PathLike
+from convolt.data.pictures import Array, PathLike
 from convolt.data.resizing import ResizeRule
 from convolt.data.source import WHOLE, Source
 from convolt.data.splits import TooFewPictures, fingerprints, split_groups
@@ -200,9 +200,8 @@ class _Loader:
         if isinstance(given, list):
             key = f"{Path(self.source.location).resolve()} {name}"
             return Decoding(key, given, self.shape, self.rule, self.workers, self._tell).result()
-        on_scale = self.rule.white == DEEP_WHITE or given.dtype != np.uint8
         pictures = given
-        if given.shape[1:] != self.shape or not on_scale:
+        if given.shape[1:] != self.shape or self.rule.rescales(given.dtype):
             dtype = self.rule.apply(given[0], self.shape).dtype
             pictures = allocate((len(given), *self.shape), dtype)
             for row, pixels in enumerate(

@@ -6,13 +6,17 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from convolt.data.findings import some
 from convolt.data.pictures import PathLike
 
 PICTURE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp", ".gif"),
     *(".heic", ".heif", ".pbm", ".pgm", ".ppm", ".pnm"),
 )
-_LITTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "__pycache__")
+_LITTER = (
+    *("__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__"),
+    *("$recycle.bin", "system volume information", "lost+found"),
+)
 
 
 def is_picture(name: str) -> bool:
@@ -49,12 +53,10 @@ def walk(folder: PathLike, above: frozenset[str] = frozenset()) -> Iterator[str]
 
 def picture_files(paths: PathLike | Iterable[PathLike]) -> list[str]:
     """The given files, and the pictures in and below the given folders."""
+    given = list(map(os.fspath, [paths] if isinstance(paths, str | os.PathLike) else paths))
     found: list[str] = []
-    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        if not Path(path).is_dir():
-            found.append(os.fspath(path))
-        elif inside := list(filter(is_picture, walk(path))):
-            found += inside
-        else:
-            raise ValueError(f"there are no pictures in {os.fspath(path)}")
+    for path in given:
+        found += filter(is_picture, walk(path)) if Path(path).is_dir() else [path]
+    if given and not found:
+        raise ValueError(f"there are no pictures in {some(given)}")
     return found

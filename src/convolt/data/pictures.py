@@ -81,7 +81,7 @@ def _identified(name: str) -> Image.Image:
         import pillow_heif
     except ImportError:
         if name.lower().endswith((".heic", ".heif")):
-            raise ValueError("HEIC needs an extra: pip install 'convolt[heic]'") from None
+            raise ValueError("HEIC needs one more package: pip install pillow-heif") from None
     else:
         pillow_heif.register_heif_opener()
         with suppress(UnidentifiedImageError):

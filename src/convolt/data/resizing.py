@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from PIL import Image
@@ -19,6 +19,7 @@ Box: TypeAlias = tuple[float, float, float, float]
 _MODES = ("stretch", "pad", "crop")
 _FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
 _LUMA = np.array([0.299, 0.587, 0.114])
+_TWELVE_BIT_WHITE = 4095
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,9 @@ class ResizeRule:
     """For "crop": the share of the largest centred box that is kept, along each side."""
     white: int = DEEP_WHITE
     """The 16-bit value that 8-bit white stands for: 4095 in a model of 12-bit pictures."""
+    eight_bit: bool = False
+    """The model knows only 8-bit pictures, so a 16-bit one with no value above 4095 is taken as
+    12-bit, rather than as nearly black."""
 
     def __post_init__(self) -> None:
         vars(self).update(
@@ -39,6 +43,7 @@ class ResizeRule:
             interpolation=errors.choice("ResizeRule: interpolation", self.interpolation, _FILTERS),
             keep=errors.number("ResizeRule: keep", self.keep, at_least=0.01, at_most=1),
             white=errors.whole("ResizeRule: white", self.white),
+            eight_bit=errors.flag("ResizeRule: eight_bit", self.eight_bit),
         )
         errors.number("ResizeRule: white", self.white, at_most=DEEP_WHITE)
 
@@ -78,6 +83,12 @@ class ResizeRule:
                 pixels = self._from_image(plain(image), shape)
         return pixels if self.white == DEEP_WHITE else deepened(pixels, self.white)
 
+    def rescales(self, dtype: np.dtype[Any]) -> bool:
+        """Whether it may change pixels of this type even where their shape fits."""
+        if dtype == np.uint8:
+            return self.white != DEEP_WHITE
+        return self.eight_bit and dtype == np.uint16
+
     def _from_image(self, image: Image.Image, shape: Shape) -> Array:
         if image.mode == "I;16":
             return self._from_array(np.asarray(image), shape)
@@ -96,6 +107,8 @@ class ResizeRule:
         if pixels.dtype == np.uint8 and channels in (3, 4) and shape[2] in (1, 3):
             return self._from_image(plain(Image.fromarray(pixels)), shape)
         dtype = pixels.dtype.name if pixels.dtype.name in ("uint8", "uint16") else "float32"
+        if self.eight_bit and dtype == "uint16" and pixels.max() <= _TWELVE_BIT_WHITE:
+            pixels = pixels * (DEEP_WHITE / _TWELVE_BIT_WHITE)
         if channels == 3 and shape[2] == 1:
             pixels = (pixels @ _LUMA)[..., None]
         plane_type = np.uint8 if dtype == "uint8" else np.float32

@@ -18,6 +18,9 @@ _PART_WORDS = {
     **dict.fromkeys(("val", "valid", "validation"), "validation"),
     **dict.fromkeys(("test", "testing", "t10k"), "test"),
 }
+_RUN_TOGETHER = re.compile(
+    rf"([xy]?)({'|'.join(_PART_WORDS)})(x|y|set|data|dataset|images|labels|)"
+)
 
 
 @dataclass(frozen=True)
@@ -59,8 +62,12 @@ class Source:
 
 
 def words(name: str) -> list[str]:
-    """The words of a file's or column's name, in lower case: "TrainImages.gz" has three."""
-    return re.findall(r"t10k|[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    """A name's words, in lower case: "TrainImages.gz" has three, and "testset" two."""
+    found: list[str] = []
+    for word in re.findall(r"t10k|[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()):
+        pieces = _RUN_TOGETHER.fullmatch(word)
+        found += filter(None, pieces.groups()) if pieces else [word]
+    return found
 
 
 def part_named(name: str) -> str | None:

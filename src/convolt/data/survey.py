@@ -46,9 +46,11 @@ class Survey:
         return height, width, self.channels
 
     def fitting(self, rule: ResizeRule) -> ResizeRule:
-        """The rule, made to put 8-bit pictures on the scale of this data's deep ones."""
-        unset = rule.white == DEEP_WHITE and self.white != 255
-        return replace(rule, white=self.white) if unset else rule
+        """The rule, made to put pictures of another depth on the scale of this data's."""
+        if rule.white != DEEP_WHITE:
+            return rule
+        eight_bit = self.white == 255
+        return replace(rule, white=DEEP_WHITE if eight_bit else self.white, eight_bit=eight_bit)
 
 
 def survey(pictures: list[str] | Array, labels: Array) -> Survey:

@@ -93,7 +93,7 @@ def pretrained(
         input_shape,
         (files(__package__) / "imagenet_classes.txt").read_text("utf-8").splitlines(),
         normalization=Normalization(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225)),
-        resize=ResizeRule("crop", "bicubic", release.keep),
+        resize=ResizeRule("crop", "bicubic", release.keep, eight_bit=True),
         **options,
     )
     declared = trace(model.layers, rows("x", model.input_shape)).weights

@@ -97,3 +97,10 @@ def test_npz_faults_name_the_file(tmp_path, pictures):
     path.write_bytes(path.read_bytes()[:200])
     with pytest.raises(ValueError, match=r"cannot read.*a\.npz"):
         open_dataset(path)
+
+
+def test_an_archive_for_each_part_and_names_run_together(tmp_path, noise):
+    np.savez(tmp_path / "train.npz", x=noise(4, 5, 5), y=[0, 1, 0, 1], classes=["a", "b"])
+    np.savez(tmp_path / "test.npz", xtest=noise(2, 5, 5), ytest=[1, 1])
+    data = load_dataset(tmp_path, validation=0)
+    assert (data.classes, len(data.train), data.test.labels.tolist()) == (["a", "b"], 4, [1, 1])

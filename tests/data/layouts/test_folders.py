@@ -15,6 +15,9 @@ def found(root):
         ("a b", {"all": "a b"}),
         ("a/2020 a/2021 b/2020", {"all": "a b"}),
         ("bus car train", {"all": "bus car train"}),
+        ("steam_train toy_train", {"all": "steam_train toy_train"}),
+        ("trainset/a valset/b testdata/c", {"train": "a", "validation": "b", "test": "c"}),
+        ("a b lost+found", {"all": "a b"}),
         ("invalid valid", {"all": "invalid valid"}),
         ("archive/data/a archive/data/b", {"all": "a b"}),
         ("TRAIN/a Valid/b Test/c", {"train": "a", "validation": "b", "test": "c"}),
@@ -49,6 +52,13 @@ def test_a_stray_table_does_not_replace_class_folders(fill):
     (root / "labels.csv").write_text("number,name\n0,a\n1,b\n")
     (root / "predictions.csv").write_text("path,label\na/0.png,wrong\nb/0.png,b\n")
     assert found(root) == {"all": "a b"}
+
+
+def test_tables_of_parts_keep_the_test_pictures_of_class_folders_out_of_training(fill):
+    root = fill("a", "b")
+    (root / "train.csv").write_text("path,Class Label,by\na/0.png,a,me\nb/0.png,b,me\n")
+    (root / "test.csv").write_text("path,label\na/1.png,a\n")
+    assert found(root) == {"train": "a b", "test": "a"}
 
 
 @pytest.mark.parametrize(

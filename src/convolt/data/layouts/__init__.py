@@ -8,10 +8,10 @@ from pathlib import Path
 
 from convolt.data.files import is_picture, listing
 from convolt.data.findings import Finding, some
-from convolt.data.layouts import cifar, downloads, folders, idx, tables
-from convolt.data.layouts.arrays import from_arrays, read_npz
+from convolt.data.layouts import cifar, downloads, folders, idx, npz, tables
+from convolt.data.layouts.arrays import from_arrays
 from convolt.data.pictures import PathLike
-from convolt.data.source import Source, words
+from convolt.data.source import WHOLE, Source, part_named, words
 
 __all__ = ["DEMO", "from_arrays", "open_dataset"]
 
@@ -46,7 +46,7 @@ def _open_file(path: Path) -> Source:
     if tables.is_table(path) or path.suffix.lower() == ".txt":
         return tables.read_table(path)
     if path.suffix.lower() == ".npz":
-        return read_npz(path)
+        return npz.read_archives(path, [path])
     if idx.is_idx(path):
         return idx.read_pair(path)
     if path.suffix.lower() == ".bin":
@@ -66,21 +66,12 @@ def _open_folder(folder: Path) -> Source:
     if len(inner) == 1 and not listed and not archives and folders.is_wrapper(inner[0]):
         return _open_folder(Path(inner[0]))
     source = folders.read_folders(folder)
-    if listed and (not source or len(set(next(iter(source.parts.values())).labels)) < 2):
-        return tables.read_tables(folder, listed)
+    if listed:
+        return _folders_or_tables(folder, source, listed)
     if source:
-        if labelling := [file for file in listed if "labels" in words(file.name)]:
-            with suppress(OSError, ValueError):  # It may be a mere list of the classes.
-                source = tables.read_tables(folder, labelling)
-                summary = f"Labels come from {some(labelling)}, not from the folders' names"
-                source.findings.append(Finding("classes", summary))
-                return source
-        if listed:
-            summary = "Labels come from the folders; to use a table, give its path. Not read"
-            source.findings.append(Finding("ignored", summary, list(map(str, listed))))
         return source
-    if len(archives) == 1:
-        return read_npz(archives[0])
+    if archives:
+        return npz.read_archives(folder, archives)
     if any(file.name == "data_batch_1" for file in files):
         raise ValueError(f"{folder} holds pickles, which can run code: use CIFAR's binary version")
     if any(map(is_picture, names)) or folders.has_pictures(folder):
@@ -89,3 +80,21 @@ def _open_folder(folder: Path) -> Source:
             "or list paths and labels in a CSV file"
         )
     raise ValueError(f"found no data set in {folder}. {_LAYOUTS}")
+
+
+def _folders_or_tables(folder: Path, source: Source | None, listed: list[Path]) -> Source:
+    """Class folders give the labels, unless a table's name says that it does."""
+    if not source or len(set(next(iter(source.parts.values())).labels)) < 2:
+        return tables.read_tables(folder, listed)
+    labelling = [file for file in listed if "labels" in words(file.name)]
+    if WHOLE in source.parts and any(part_named(file.name) == "train" for file in listed):
+        labelling = [file for file in listed if part_named(file.name)]
+    if labelling:
+        with suppress(OSError, ValueError):  # It may be a mere list of the classes, or a log.
+            labelled = tables.read_tables(folder, labelling)
+            summary = f"Labels come from {some(labelling)}, not from the folders' names"
+            labelled.findings.append(Finding("classes", summary))
+            return labelled
+    summary = "Labels come from the folders; to use a table, give its path. Not read"
+    source.findings.append(Finding("ignored", summary, list(map(str, listed))))
+    return source

@@ -1,4 +1,4 @@
-"""Pictures that are numbers already: arrays from Python, `.npz` files, and the binary formats."""
+"""Pictures that are numbers already: arrays from Python, or from one of the file formats."""
 
 from __future__ import annotations
 
@@ -10,14 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convolt.data.findings import Finding, some
 from convolt.data.memory import blocks, converted
 from convolt.data.pictures import DEEP_WHITE, Array
-from convolt.data.source import WHOLE, Listing, Source, part_named, words
-
-_PICTURE_WORDS = {"x", "image", "images", "img", "imgs", "pictures", "data", "features", "inputs"}
-_LABEL_WORDS = {"y", "label", "labels", "target", "targets"}
-_NAME_KEYS = ("classes", "class_names", "label_names", "target_names")
+from convolt.data.source import WHOLE, Listing, Source
 
 
 class Numbers(NamedTuple):
@@ -64,36 +59,6 @@ def from_numbers(
     return Source(location, listings, class_names)
 
 
-def read_npz(path: Path) -> Source:
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            keys = list(archive)
-            roles = {key: role for key in keys if (role := _role(key))}
-            arrays = {key: np.asarray(archive[key]) for key in roles}
-    except Exception as error:  # The zip, zlib and NumPy readers each have errors of their own.
-        raise ValueError(f"cannot read {path} as an .npz file: {error}") from error
-    chosen: dict[tuple[str, str], str] = {}
-    for key, role in roles.items():
-        if (other := chosen.setdefault((part_named(key) or WHOLE, role), key)) != key:
-            raise ValueError(f"{path} has two arrays of {role}: {other} and {key}")
-    parts, unlabelled = {}, []
-    for (part, role), key in chosen.items():
-        if role == "pictures" and (part, "labels") in chosen:
-            parts[part] = Numbers(f"{path}:{key}", arrays[key], arrays[chosen[part, "labels"]])
-        elif role == "pictures":
-            unlabelled.append(key)
-    if not parts:
-        raise ValueError(
-            f"{path} must hold pictures and labels, named like x and y or like x_train and "
-            f"y_train, but holds {some(keys) or 'nothing'}"
-        )
-    names = np.ravel(arrays.get(chosen.get((WHOLE, "names"), ""), [])).astype(str).tolist()
-    source = from_numbers(str(path), with_train_part(path, parts), names)
-    if unlabelled:
-        source.findings.append(Finding("ignored", "Arrays of pictures with no labels", unlabelled))
-    return source
-
-
 def with_train_part(location: Path, parts: dict[str, Numbers]) -> dict[str, Numbers]:
     """Beside named parts, what has no name is for training."""
     if WHOLE not in parts or len(parts) == 1:
@@ -101,16 +66,6 @@ def with_train_part(location: Path, parts: dict[str, Numbers]) -> dict[str, Numb
     if "train" in parts:
         raise ValueError(f"cannot tell which part of {location} {parts[WHOLE].origin} belongs to")
     return {"train" if name == WHOLE else name: part for name, part in parts.items()}
-
-
-def _role(key: str) -> str | None:
-    if key.lower() in _NAME_KEYS:
-        return "names"
-    if key == "arr_1" or _LABEL_WORDS.intersection(words(key)):
-        return "labels"
-    if key == "arr_0" or _PICTURE_WORDS.intersection(words(key)):
-        return "pictures"
-    return None
 
 
 def square_shape(values: int) -> tuple[int, int, int] | None:

@@ -34,7 +34,9 @@ def read_folders(root: Path) -> Source | None:
     parts = {folder: part for folder, part in named.items() if _holds_classes(folder)}
     findings: list[Finding] = []
     if not parts:
-        if not filled or (named.keys() == set(filled) and "train" in named.values()):
+        # "train" and "test" are parts without labels; "steam train" and "toy train" are classes.
+        kinds = list(named.values())
+        if not filled or (len(set(kinds)) == len(filled) and "train" in kinds):
             return None
         whole = _read_classes([str(root)], findings)
         return Source(str(root), _parts_within_classes(root, whole), findings=findings)
@@ -45,7 +47,9 @@ def read_folders(root: Path) -> Source | None:
             f"part does, but stands beside {some(others)}. Give the part's own path, or flatten it"
         )
     if unused := [folder for folder in inner if folder not in parts]:
-        findings.append(Finding("ignored", "Folders that are no part with class folders", unused))
+        findings.append(
+            Finding("ignored", "Folders with no labelled pictures of a part, left out", unused)
+        )
     grouped = defaultdict(list)
     for folder, part in parts.items():
         grouped[part].append(_unwrapped(folder))
@@ -92,9 +96,10 @@ def _read_classes(parents: list[str], findings: list[Finding]) -> Listing:
         for folder in inner:
             before = len(pictures)
             for name in walk(folder, frozenset([str(Path(parent).resolve())])):
-                (pictures if is_picture(name) else ignored["Files that are no pictures"]).append(
-                    name
-                )
+                if is_picture(name):
+                    pictures.append(name)
+                else:
+                    ignored["Files that are not named like pictures"].append(name)
             labels += [Path(folder).name] * (len(pictures) - before)
             if len(pictures) == before:
                 ignored["Folders with no pictures"].append(folder)

@@ -110,9 +110,9 @@ class Unlabelled(ValueError):
 
 
 def named_columns(header: Row, columns: Sequence[int], wanted: Sequence[str]) -> list[int]:
-    """The columns headed by the first of these words that heads any, alone or with "name"."""
+    """The columns headed by the first of these words that heads any, alone or like "class_id"."""
     for word in wanted:
-        for heading in ([word], [word, "name"], [word, "id"]):
+        for heading in ([word], [word, "name"], [word, "label"], [word, "id"]):
             if found := [column for column in columns if words(header.cell(column)) == heading]:
                 return found
     return []
