@@ -46,9 +46,13 @@ def depthwise(random):
 
 def winograd(random):
     """Shapes on which the CPU backend takes Winograd's algorithm."""
-    size = pick(random, [(3, 3), (3, 3), (5, 5), (2, 4), (1, 3)])
-    picture = pick(random, [pair(random, 6, 12), pair(random, 40, 50)])
-    window = Window.over(picture, size, (1, 1), (1, 1), pick(random, ["same", "valid"]))
+    size = pick(random, [(3, 3), (3, 3), (5, 5), (2, 4), (1, 3), (7, 7), (6, 3)])
+    picture = pick(random, [pair(random, 13, 16), pair(random, 30, 45)])
+    plain = (1, 1), (1, 1)
+    stride, dilation = pick(
+        random, [plain, plain, ((2, 2), (1, 1)), ((1, 2), (1, 1)), ((1, 1), (2, 2))]
+    )
+    window = Window.over(picture, size, stride, dilation, pick(random, ["same", "valid"]))
     return convolution(window, picture, pick(random, [33, 48]), pick(random, [32, 40, 70]))
 
 

@@ -34,15 +34,15 @@ def stop_gradient(x: Value) -> Value:
     return with_gradient(x, (), lambda upstream: ())
 
 
-def gradients(loss: Value, sources: Sequence[Value]) -> list[Value]:
-    """The gradient of the sum of `loss` for each source. Other paths cost nothing."""
+def gradients(loss: Value, sources: Sequence[Value], upstream: Value | None = None) -> list[Value]:
+    """The gradient for each source of the sum of `loss`, weighted by `upstream` if that is given."""
     nodes = ancestors([loss])
     affected = set(sources)
     for node in nodes:
         if node.dtype == "float32" and not affected.isdisjoint(node.inputs):
             affected.add(node)
 
-    found = {loss: broadcast(constant(1), loss.shape)}
+    found = {loss: broadcast(constant(1) if upstream is None else upstream, loss.shape)}
     for node in reversed(nodes):
         if node not in found:
             continue

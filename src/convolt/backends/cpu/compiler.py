@@ -17,8 +17,8 @@ from convolt.backends.cpu.passes.launches import launches
 from convolt.backends.cpu.passes.lower import lower
 from convolt.backends.cpu.passes.memory import Region, plan_memory
 from convolt.backends.cpu.passes.prefetch import plan_prefetches
+from convolt.backends.cpu.passes.reform import reform
 from convolt.backends.cpu.passes.stages import Sections
-from convolt.backends.cpu.passes.widen import widen_thin
 from convolt.backends.cpu.plan import Base, Plan
 from convolt.backends.cpu.target import Target
 from convolt.graph import DType, Program
@@ -47,7 +47,8 @@ class _Function(NamedTuple):
 
     def emit(self, target: Target) -> KernelEmitter:
         emitter = KernelEmitter(target, self.planned, self.alone)
-        buffers = emitter.buffers([*self.dtypes, *["uint8"] * len(self.ahead)])
+        as_bytes: tuple[DType] = ("uint8",)
+        buffers = emitter.buffers(self.dtypes + as_bytes * len(self.ahead))
         if self.ahead:
             work = total(self.kernel.multiply_adds, self.planned)
             emitter.prefetcher = Prefetcher(emitter, buffers[len(self.dtypes) :], self.ahead, work)
@@ -56,7 +57,8 @@ class _Function(NamedTuple):
 
 
 def schedule(program: Program, batch: int, target: Target, guard: int = 0) -> Schedule:
-    program = widen_thin(fold_scales(program.simplified()), target)
+    program = fold_scales(program.simplified())
+    program = reform(program, batch, target).simplified()
     program = lower(program, batch, target).simplified()
     sections, updates = fuse(program, Sections(program, batch, target))
     attach_epilogues(sections, target)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from convolt.backends.cpu.kernels.base import lanes_for, pieces, total
@@ -151,6 +152,8 @@ def winograd_block(tiles: int, tile_bytes: int, target: Target) -> int:
 def thin_copies(window: Window, result: Shape, target: Target) -> int:
     """How many neighbouring results of a convolution to compute as the channels of one."""
     *_, width, filters = result
+    if window.dilation[1] > 1:
+        return 1
 
     def taps(copies: int) -> float:
         spanned = window.size[1] + (copies - 1) * window.stride[1]
@@ -162,9 +165,10 @@ def thin_copies(window: Window, result: Shape, target: Target) -> int:
     return min(counts, key=taps, default=1)
 
 
-def packs_weights(product: Contraction, samples: int, fixed: bool) -> bool:
+def packs_weights(product: Contraction, samples: int, fixed: bool, target: Target) -> bool:
     """Whether packing pays: weights that change are packed anew in every step."""
-    return fixed or total(size_of(product.rows), samples) > 256
+    large = 4 * product.columns * size_of(product.depth) > 2 * target.cache_bytes
+    return fixed or total(size_of(product.rows), samples) > (32 if large else 256)
 
 
 def gradient_parts(lines: int, weights: int, samples: int) -> int:
@@ -192,26 +196,71 @@ def winograd_parts(tiling: Tiling, samples: int) -> int:
     )
 
 
-def winograd_tiling(
-    picture: Pair, taps: Pair, channels: Pair, samples: int, target: Target, *, fixed_weights: bool
-) -> Tiling | None:
-    """The best tiling of a convolution, or None if the direct algorithm is about as good."""
-    if max(taps) >= MOST_POINTS or min(channels) < 8:
-        return None
-    vectors = [pieces(count, target.lanes) for count in channels]
-    product = channels[0] * vectors[1] / MULTIPLY_ADDS
-    # Weights are read; those that change are first written, and written lines are first fetched.
-    weights = 4 * math.prod(channels) * (1 if fixed_weights else 3) / MEMORY_BYTES
+@dataclass(frozen=True)
+class Convolution:
+    """A convolution of `samples` pictures into results of this height and width."""
 
-    def cycles(tiling: Tiling) -> float:
-        fused = fuses_winograd(tiling, math.prod(channels), samples, target, not fixed_weights)
-        transforms = sum(vectors) * (3 if fused else 6)
-        return tiling.planes * (samples * tiling.tiles * (1.1 * product + transforms) + weights)
+    window: Window
+    picture: Pair
+    channels: Pair
+    samples: int
+    fixed_weights: bool
+    target: Target
 
-    steps = (range(1, MOST_POINTS + 2 - size if size > 1 else 2) for size in taps)
-    best = min((Tiling(picture, (m, n), taps) for m, n in itertools.product(*steps)), key=cycles)
-    direct = samples * best.direct_products * product + math.prod(taps) * weights
-    return best if cycles(best) < 0.85 * direct else None
+    def tiling(self) -> Tiling | None:
+        """The best tiling for Winograd's algorithm, or None if the direct one is about as good."""
+        best = min(self._tilings(), key=self._tiled_cycles, default=None)
+        return best if best and self._tiled_cycles(best) < 0.85 * self._direct_cycles() else None
+
+    def tap_parts(self) -> Pair | None:
+        """Into how many parts to cut the taps of each axis so that Winograd's algorithm applies."""
+        window = self.window
+        down, across = (
+            stride if stride > 1 else pieces(size, MOST_POINTS - 2) if size >= MOST_POINTS else 1
+            for size, stride in zip(window.size, window.stride, strict=True)
+        )
+        if down * across == 1 or window.dilation != (1, 1) or not self._pads_modestly():
+            return None
+        taps = pieces(window.size[0], down), pieces(window.size[1], across)
+        cut = replace(
+            self, window=Window(taps), channels=(self.channels[0] * down * across, self.channels[1])
+        )
+        moves = 12 * self.samples * math.prod(self.picture) * cut.channels[0] / self.target.lanes
+        cycles = min(map(cut._tiled_cycles, cut._tilings()), default=math.inf) + moves
+        return (down, across) if cycles < 0.75 * self._direct_cycles() else None
+
+    def _tilings(self) -> list[Tiling]:
+        window = self.window
+        if window.stride != (1, 1) or min(self.channels) < 8 or not self._pads_modestly():
+            return []
+        steps = (range(1, MOST_POINTS + 2 - size if size > 1 else 2) for size in window.size)
+        return [
+            Tiling(self.picture, (m, n), window.size, window.dilation)
+            for m, n in itertools.product(*steps)
+        ]
+
+    def _pads_modestly(self) -> bool:
+        return all(max(self.window.padding[axis]) < self.window.span(axis) for axis in (0, 1))
+
+    def _direct_cycles(self) -> float:
+        pixels = self.samples * math.prod(self.picture)
+        return math.prod(self.window.size) * (pixels * self._product_cycles + self._weight_cycles)
+
+    def _tiled_cycles(self, tiling: Tiling) -> float:
+        pairs, sums = math.prod(self.channels), not self.fixed_weights
+        fused = fuses_winograd(tiling, pairs, self.samples, self.target, sums)
+        vectors = sum(pieces(count, self.target.lanes) for count in self.channels)
+        tile = 1.1 * self._product_cycles + vectors * (3 if fused else 6)
+        return tiling.planes * (self.samples * tiling.tiles * tile + self._weight_cycles)
+
+    @property
+    def _product_cycles(self) -> float:
+        return self.channels[0] * pieces(self.channels[1], self.target.lanes) / MULTIPLY_ADDS
+
+    @property
+    def _weight_cycles(self) -> float:
+        """Weights are read; those that change are first written, which first fetches them."""
+        return 4 * math.prod(self.channels) * (1 if self.fixed_weights else 3) / MEMORY_BYTES
 
 
 # Stages

@@ -36,7 +36,7 @@ class Epilogue:
     ) -> None:
         """Finish some rows, whose first element would lie at `corner` in the product's result."""
         place = unravel(corner, self.loop.shape)
-        pointers = {}
+        pointers: dict[Access, Pointer] = {}
 
         def on_tile(access: Access) -> Access:
             if access.buffer == len(buffers) - 1:

@@ -16,7 +16,7 @@ from convolt.backends.cpu.kernels.transforms import (
     transform,
     transposed,
 )
-from convolt.backends.cpu.registers import Index, Pointer
+from convolt.backends.cpu.registers import Index, Pointer, Register
 from convolt.graph.window import Pair
 
 SKEW = 16
@@ -30,10 +30,16 @@ class Tiling:
     step: Pair
     """The results that one tile gives."""
     taps: Pair
+    dilation: Pair
+    """A tile's pixels lie this far apart, and as many tiles are interleaved."""
 
     @property
     def grid(self) -> Pair:
-        return pieces(self.picture[0], self.step[0]), pieces(self.picture[1], self.step[1])
+        down, across = (
+            pieces(size, step * gap) * gap
+            for size, step, gap in zip(self.picture, self.step, self.dilation, strict=True)
+        )
+        return down, across
 
     @property
     def tiles(self) -> int:
@@ -55,8 +61,9 @@ class Tiling:
     def covered(self, overlap: bool) -> Pair:
         """The height and width that all tiles span, with or without the taps' overlap."""
         height, width = (
-            count * step + (taps - 1) * overlap
-            for count, step, taps in zip(self.grid, self.step, self.taps, strict=True)
+            self.grid[axis] * self.step[axis]
+            + (self.taps[axis] - 1) * self.dilation[axis] * overlap
+            for axis in (0, 1)
         )
         return height, width
 
@@ -75,11 +82,12 @@ class Tiling:
     ) -> None:
         """Transform a tile of input or, without overlap, one the size of a result."""
         pair: list[Matrix] = [m.input if overlap else transposed(m.output) for m in self.matrices]
-        corner, line = self._corner(unravel(tile, [0, *self.grid]), self.covered(overlap), channels)
-        origin = pictures + corner
+        origin, strides = self._pixels(
+            pictures, self._corner(tile), self.covered(overlap), channels
+        )
         for channel, count in e.spans(channels, e.target.lanes):
             source, target = origin + channel, row + channel
-            for i, j, value in transform(pair[0], pair[1], source, (line, channels), count):
+            for i, j, value in transform(pair[0], pair[1], source, strides, count):
                 (target + (i * len(pair[1]) + j) * plane_stride).store(value, count)
 
     def collect(
@@ -93,23 +101,35 @@ class Tiling:
     ) -> None:
         """Turn a row of products back into pixels. Those beyond the picture's edge are dropped."""
         down, across = (m.output for m in self.matrices)
-        place = unravel(tile, [0, *self.grid])
-        corner, line = self._corner(place, self.picture, channels)
-        origin = pictures + corner
-        inside = [
-            [i <= (size - 1) % step or e.index(index) < count - 1 for i in range(step)]
-            for index, size, step, count in zip(
-                place[1:], self.picture, self.step, self.grid, strict=True
-            )
-        ]
+        corner, covered = self._corner(tile), self.covered(overlap=False)
+        origin, steps = self._pixels(pictures, corner, self.picture, channels)
+
+        def is_inside(axis: int, index: int) -> Register | bool:
+            gap, size = self.dilation[axis], self.picture[axis]
+            always = covered[axis] - (self.step[axis] - 1 - index) * gap <= size
+            return always or e.index(corner[axis + 1]) < size - index * gap
+
+        inside = [[is_inside(axis, index) for index in range(self.step[axis])] for axis in (0, 1)]
         for channel, count in e.spans(channels, e.target.lanes):
             source, target = row + channel, origin + channel
             strides = len(across[0]) * plane_stride, plane_stride
             for i, j, value in transform(down, across, source, strides, count):
                 with e.when(inside[0][i]), e.when(inside[1][j]):
-                    (target + i * line + j * channels).store(value, count)
+                    (target + dot([i, j], steps)).store(value, count)
 
-    def _corner(self, place: list[Index], picture: Pair, channels: int) -> tuple[Index, int]:
-        """A tile's offset in pictures of this size, and the length of their lines."""
-        line = picture[1] * channels
-        return dot(place, [picture[0] * line, self.step[0] * line, self.step[1] * channels]), line
+    def _corner(self, tile: Index) -> list[Index]:
+        """The picture, row and column at which a tile starts."""
+        picture, *place = unravel(tile, [0, *self.grid])
+        starts = (
+            dot(unravel(index, [0, gap]), [step * gap, 1])
+            for index, step, gap in zip(place, self.step, self.dilation, strict=True)
+        )
+        return [picture, *starts]
+
+    def _pixels(
+        self, pictures: Pointer, corner: list[Index], size: Pair, channels: int
+    ) -> tuple[Pointer, Pair]:
+        """A tile's first pixel in pictures of this size, and the strides from one to the next."""
+        line = size[1] * channels
+        first = pictures + dot(corner, [size[0] * line, line, channels])
+        return first, (self.dilation[0] * line, self.dilation[1] * channels)

@@ -96,7 +96,7 @@ def _apply(matrix: Matrix, values: list[Register]) -> list[Register]:
 
 
 def _mirrored(first: Sequence[float], second: Sequence[float]) -> bool:
-    return np.count_nonzero(first) > 2 and list(map(abs, first)) == list(map(abs, second))
+    return sum(map(bool, first)) > 2 and list(map(abs, first)) == list(map(abs, second))
 
 
 def _weighted(weights: Sequence[float], values: Sequence[Register]) -> Register:

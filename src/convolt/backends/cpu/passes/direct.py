@@ -35,7 +35,7 @@ class _Phase(NamedTuple):
     """
 
     start: int
-    count: int
+    pixels: int
     taps: range
     source: int
     spacing: int
@@ -92,7 +92,7 @@ class Direct:
             b = at.tap * window.size[1], at.tap
             rows, depth, offsets = [Axis(BATCH, a=a[0], c=c[0])], [], (0, at.offset, 0)
             for axis, phase in enumerate((down, across)):
-                rows.append(Axis(phase.count, a=a[axis + 1], c=c[axis + 1] * window.stride[axis]))
+                rows.append(Axis(phase.pixels, a=a[axis + 1], c=c[axis + 1] * window.stride[axis]))
                 depth.append(
                     Axis(len(phase.taps), a[axis + 1] * phase.spacing, b[axis] * phase.taps.step)
                 )
@@ -139,7 +139,7 @@ class Direct:
         largest = max(products, key=lambda product: abs(product.multiply_adds))
         width = cost.best_tile(largest.merged(), self.batch, self.target).width
         pays = width < weights.columns and cost.packs_weights(
-            largest, self.batch, self.fixed_weights
+            largest, self.batch, self.fixed_weights, self.target
         )
         if not largest.depthwise and (weights.strides[3] != 1 or pays):
             b = weights.packed(width)
@@ -183,5 +183,5 @@ def _phases(window: Window, axis: int, length: int) -> list[_Phase]:
 def _reach(phases: Sequence[_Phase], length: int) -> tuple[int, int]:
     """How far the phases read before and after an upstream gradient of this length."""
     used = [phase for phase in phases if phase.taps]
-    ends = [phase.source + phase.count + (len(phase.taps) - 1) * phase.spacing for phase in used]
+    ends = [phase.source + phase.pixels + (len(phase.taps) - 1) * phase.spacing for phase in used]
     return max([0, *(-phase.source for phase in used)]), max([length, *ends]) - length

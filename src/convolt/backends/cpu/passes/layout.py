@@ -25,6 +25,9 @@ class Pad(Op):
         down, across = map(sum, self.padding)
         return (batch, height + down, width + across, channels), "float32"
 
+    def gradient(self, result: Value, upstream: Value, index: int) -> Value:
+        return unpadded(upstream, self.padding)
+
 
 @dataclass(frozen=True)
 class Repeat(Op):

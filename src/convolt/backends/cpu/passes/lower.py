@@ -124,19 +124,10 @@ class _Lowering:
         fixed: bool,
     ) -> Tiled | None:
         """Winograd's algorithm, where it applies and pays."""
-        window, channels = op.window, (source.shape[3], result[3])
-        widest = [max(pads) - size for pads, size in zip(window.padding, window.size, strict=True)]
-        if max(op.groups, *window.stride, *window.dilation) > 1 or max(widest) >= 0:
-            return None
-        tiling = cost.winograd_tiling(
-            (result[1], result[2]),
-            window.size,
-            channels,
-            self.batch,
-            self.target,
-            fixed_weights=fixed,
-        )
-        return tiling and Tiled(tiling, *channels, before, self.target, self.batch)
+        picture, channels = (result[1], result[2]), (source.shape[3], result[3])
+        work = cost.Convolution(op.window, picture, channels, self.batch, fixed, self.target)
+        tiling = work.tiling() if op.groups == 1 else None
+        return Tiled(tiling, *channels, before, self.target, self.batch) if tiling else None
 
     def _unpool(self, function: str, window: Window, x: Value, upstream: Value) -> Value:
         """The winners come from the forward kernel, once equal nodes are shared."""
@@ -162,7 +153,7 @@ class _Lowering:
 
 
 def _reversed_padding(window: Window) -> Pair:
-    top, left = (window.size[axis] - 1 - window.padding[axis][0] for axis in (0, 1))
+    top, left = (window.span(axis) - 1 - window.padding[axis][0] for axis in (0, 1))
     return top, left
 
 

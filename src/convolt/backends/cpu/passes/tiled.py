@@ -61,7 +61,7 @@ class Tiled:
             layouts = self._layout(self.outputs), self._layout(self.inputs)
             sums = plane_sums(tiling.planes, -tiling.tiles, self.outputs, self.inputs, *layouts)
             left = self._spread(patches, overlap=False)
-            backward = weights and self.convolve("input gradient", upstream, weights)
+            backward = self.convolve("input gradient", upstream, weights) if weights else None
             return self._untransformed(
                 self._product("kernel gradient", shape, sums)(left, rows)
             ), backward

@@ -1,0 +1,154 @@
+"""Restates a convolution as one of a shape that the kernels do better.
+
+Only the forward form is written out. Both gradients follow from it by differentiation.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from convolt import graph
+from convolt.backends.cpu import cost
+from convolt.backends.cpu.passes.invariants import invariants
+from convolt.backends.cpu.passes.layout import Weights, padded_to
+from convolt.backends.cpu.target import Target
+from convolt.graph import Program, Value, Window
+from convolt.graph.products import Conv, ConvInputGradient, ConvKernelGradient
+from convolt.graph.shapes import resized
+from convolt.graph.window import Pair
+
+_Form = Callable[[Value, Value], Value]
+
+
+def reform(program: Program, batch: int, target: Target) -> Program:
+    return program.rewritten(_Reformer(batch, target, invariants(program)).replace)
+
+
+@dataclass(frozen=True)
+class _Reformer:
+    batch: int
+    target: Target
+    fixed: set[Value]
+
+    def replace(self, node: Value, inputs: tuple[Value, ...]) -> Value:
+        match node.op, inputs:
+            case Conv() as op, (x, kernel):
+                if form := self._form(op, x, kernel, node.inputs[1] in self.fixed):
+                    return form(x, kernel)
+            case ConvKernelGradient(window, groups), (x, upstream):
+                kernel = graph.variable("", node.shape)
+                if form := self._form(Conv(window, groups), x, kernel, fixed=False):
+                    return graph.gradients(form(x, kernel), [kernel], upstream)[0]
+            case ConvInputGradient(window, groups), (upstream, kernel):
+                x, back = graph.rows("", node.shape[1:]), _backward(window)
+                copies = cost.thin_copies(back, x.shape, self.target) if back else 1
+                if back and groups == 1 and copies > 1:
+                    return _widened(upstream, _reversed(kernel), back, copies)
+                fixed = node.inputs[1] in self.fixed
+                if form := self._form(Conv(window, groups), x, kernel, fixed, widens=False):
+                    return graph.gradients(form(x, kernel), [x], upstream)[0]
+        return node.op(*inputs)
+
+    def _form(
+        self, op: Conv, x: Value, kernel: Value, fixed: bool, *, widens: bool = True
+    ) -> _Form | None:
+        window, (*_, inputs, outputs) = op.window, kernel.shape
+        if op.groups > 1:
+            multiplies = inputs == 1 and 1 < outputs // op.groups < self.target.lanes // 2
+            return partial(_as_depthwise, window=window) if multiplies else None
+        result = window.output_shape(x, outputs)
+        if widens and (copies := cost.thin_copies(window, result, self.target)) > 1:
+            return partial(_widened, window=window, copies=copies)
+        picture, channels = (result[1], result[2]), (inputs, outputs)
+        work = cost.Convolution(window, picture, channels, self.batch, fixed, self.target)
+        return (
+            partial(_in_parts, window=window, parts=parts) if (parts := work.tap_parts()) else None
+        )
+
+
+def _as_depthwise(x: Value, kernel: Value, window: Window) -> Value:
+    """For a few filters on each channel: give each filter a copy of its channel."""
+    filters = kernel.shape[3]
+    copies = graph.broadcast(graph.reshape(x, (*x.shape, 1)), (*x.shape, filters // x.shape[3]))
+    return graph.conv(graph.reshape(copies, resized(x.shape, 3, filters)), kernel, window, filters)
+
+
+def _widened(x: Value, kernel: Value, window: Window, copies: int) -> Value:
+    """For few filters: neighbouring results become the channels of one, and so fill the vectors.
+
+    The kernel grows wider and is repeated, shifted, with zeros around it.
+    """
+    (height, width), (down, across) = window.size, window.stride
+    wider = replace(
+        window, size=(height, width + (copies - 1) * across), stride=(down, copies * across)
+    )
+    shifted = [_with_zeros(kernel, 1, copy * across, wider.size[1]) for copy in range(copies)]
+    result = graph.conv(x, graph.concat(shifted), wider)
+    return graph.reshape(result, window.output_shape(x, kernel.shape[3]))
+
+
+def _in_parts(x: Value, kernel: Value, window: Window, parts: Pair) -> Value:
+    """For strides and large kernels: parts of the taps become channels, leaving a small kernel of
+    stride 1 for Winograd's algorithm. Along a strided axis the parts take turns, one for each
+    phase of the stride; along any other they follow each other.
+    """
+    result = window.output_shape(x)
+    rows, columns = (-(-window.size[axis] // parts[axis]) for axis in (0, 1))
+    height, width = (
+        (result[axis + 1] - 1) * window.stride[axis] + taps * parts[axis]
+        for axis, taps in enumerate((rows, columns))
+    )
+    # A stride may leave the last pixels unread.
+    (top, _), (left, _) = window.padding
+    for axis, size in ((1, height - top), (2, width - left)):
+        x = x if x.shape[axis] <= size else graph.narrow(x, axis, 0, size)
+    x = padded_to(x, (top, left), (height, width))
+    for axis, taps in ((1, columns), (0, rows)):
+        count, turns = parts[axis], window.stride[axis] > 1
+        kernel = _with_zeros(kernel, axis, 0, count * taps)
+        kernel = _to_channels(kernel, axis, 2, count, taps, turns)
+        x = _to_channels(x, axis + 1, 3, count, taps, turns)
+    return graph.conv(x, kernel, Window((rows, columns)))
+
+
+def _to_channels(x: Value, axis: int, channel: int, count: int, taps: int, turns: bool) -> Value:
+    """Lay `count` parts of an axis side by side along the axis of channels."""
+    size = x.shape[axis]
+    if count == 1:
+        return x
+    if not turns:
+        length = size - (count - 1) * taps
+        starts = range(0, count * taps, taps)
+        return graph.concat([graph.narrow(x, axis, at, at + length) for at in starts], channel)
+    joined = resized(resized(x.shape, axis, size // count), channel, x.shape[channel] * count)
+    if axis + 1 < channel:
+        x = graph.reshape(x, (*x.shape[:axis], size // count, count, *x.shape[axis + 1 :]))
+        x = graph.transpose(x, [*range(axis + 1), axis + 2, axis + 1, *range(axis + 3, x.ndim)])
+    return graph.reshape(x, joined)
+
+
+def _with_zeros(kernel: Value, axis: int, before: int, size: int) -> Value:
+    def zeros(count: int) -> list[Value]:
+        shape = resized(kernel.shape, axis, count)
+        return [graph.broadcast(graph.constant(0), shape)] if count else []
+
+    return graph.concat([*zeros(before), kernel, *zeros(size - before - kernel.shape[axis])], axis)
+
+
+def _backward(window: Window) -> Window | None:
+    """The window of the convolution that gives the input gradient, if there is one."""
+    down, across = (
+        (window.span(axis) - 1 - before, window.span(axis) - 1 - after)
+        for axis, (before, after) in enumerate(window.padding)
+    )
+    if window.stride != (1, 1) or min(*down, *across) < 0:
+        return None
+    return replace(window, padding=(down, across))
+
+
+def _reversed(kernel: Value) -> Value:
+    height, width, inputs, outputs = kernel.shape
+    packed = Weights.of(kernel, backward=True).packed(inputs)
+    return graph.reshape(packed, (height, width, outputs, inputs))
