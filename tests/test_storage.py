@@ -73,3 +73,17 @@ def test_a_failed_write_leaves_the_earlier_file_and_nothing_else(tmp_path):
         temporary.write_text("half")
         raise OSError("the disk is full")
     assert [(x.name, x.read_text()) for x in tmp_path.iterdir()] == [("file", "earlier")]
+
+
+def test_what_a_killed_writer_left_goes_with_the_next_write(tmp_path, python):
+    path = tmp_path / "file"
+    python(f"""
+        import os, pathlib, convolt.storage
+        with convolt.storage.replacing(pathlib.Path({str(path)!r})) as temporary:
+            temporary.write_text("half")
+            os._exit(0)
+    """)
+    assert [x.suffix for x in tmp_path.iterdir()] == [".partial"]
+    with storage.replacing(path) as temporary:
+        temporary.write_text("whole")
+    assert list(tmp_path.iterdir()) == [path]

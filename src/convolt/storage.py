@@ -6,7 +6,8 @@ import hashlib
 import os
 import secrets
 import time
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -30,15 +31,28 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
     A durable file reaches the disk first. Caches, which check what they read, need not wait.
     """
     path = path.resolve()
-    temporary = path.with_name(f".{secrets.token_hex(8)}.partial")
+    stem = f".{zlib.crc32(os.fsencode(path.name)):08x}"
+    temporary = path.with_name(f"{stem}.{os.getpid()}.{secrets.token_hex(4)}.partial")
     try:
         yield temporary
         if durable:
             with temporary.open("r+b") as written:
                 os.fsync(written.fileno())
         temporary.replace(path)
+        if durable:
+            _remove_orphans(path.parent.glob(f"{stem}.*.*.partial"))
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _remove_orphans(temporaries: Iterable[Path]) -> None:
+    """Delete those whose writers were killed."""
+    import psutil
+
+    with suppress(OSError, ValueError):
+        for path in temporaries:
+            if not psutil.pid_exists(int(path.name.split(".")[2])):
+                path.unlink()
 
 
 def cached_code(key: str, build: Callable[[], bytes]) -> bytes:

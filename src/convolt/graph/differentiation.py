@@ -35,7 +35,7 @@ def stop_gradient(x: Value) -> Value:
 
 
 def gradients(loss: Value, sources: Sequence[Value], upstream: Value | None = None) -> list[Value]:
-    """The gradient for each source of the sum of `loss`, weighted by `upstream` if that is given."""
+    """The gradient for each source of the sum of `loss`, weighted by any `upstream`."""
     nodes = ancestors([loss])
     affected = set(sources)
     for node in nodes:
