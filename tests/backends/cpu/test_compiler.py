@@ -7,7 +7,7 @@ from agreement import check, with_gradients
 
 from convolt import graph
 from convolt.backends import open_device
-from convolt.backends.cpu import compiler, native
+from convolt.backends.cpu import compiler, linker, native
 from convolt.backends.cpu.runtime.driver import driver_text
 from convolt.backends.cpu.target import INSTRUCTION_SETS, Target, default_target
 from convolt.graph import Window
@@ -24,7 +24,7 @@ def titles(launches):
 def test_kernels_compile_for_neon(kind):
     (function, *shapes), batch, count = cases.draw(kind, 0)
     program, _ = with_gradients(function, shapes, 0, count)
-    code = compiler.generate(compiler.schedule(program, batch, NEON)).code
+    code = linker.link(compiler.schedule(program, batch, NEON)).code
     assert int.from_bytes(code[18:20], "little") == AARCH64_MACHINE
 
 

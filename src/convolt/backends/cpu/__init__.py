@@ -47,11 +47,11 @@ class CpuDevice(Device):
 
     def compile(self, program: Program, batch: int) -> CpuExecutable:
         def build() -> bytes:
-            from convolt.backends.cpu import compiler
+            from convolt.backends.cpu import compiler, linker
 
             schedule = compiler.schedule(program, batch, self.target, self._guard)
             self._require_room(program, batch, schedule.shared.size, schedule.private.size)
-            return marshal.dumps(tuple(compiler.generate(schedule)))
+            return marshal.dumps(tuple(linker.link(schedule)))
 
         key = program.digest, batch, self.target, self._guard
         plan = Plan(*marshal.loads(code_cache.cached(key, build)))

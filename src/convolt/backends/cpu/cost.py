@@ -289,7 +289,8 @@ def split_batch(
     worthwhile = max(1, int(work / TASK_CYCLES / 2))
     # More parts serve more cores, but each has its sums written, fetched and added.
     ratio = work / (sum_bytes / MEMORY_BYTES + 500)
-    affordable = int(max(2, 0.5 * math.sqrt(ratio), 0.02 * ratio))
+    least = FEWEST_PARTS if work > 1000 * TASK_CYCLES else 2
+    affordable = int(max(least, 0.5 * math.sqrt(ratio), 0.02 * ratio))
     chunk = max(
         1,
         target.cache_bytes // 3 // live_bytes,

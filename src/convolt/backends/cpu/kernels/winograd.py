@@ -8,6 +8,7 @@ take the whole batch.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from convolt.backends.cpu import cost
 from convolt.backends.cpu.kernels.base import KernelEmitter, KernelOp, pieces, run_pieces
@@ -106,6 +107,19 @@ class Collect(KernelOp):
             self.tiling.collect(e, tile, row, self.channels, pictures, self.channels)
 
 
+class _Scratch(NamedTuple):
+    """Where a thread keeps one block. Layouts are (tile stride, plane stride).
+
+    The products of each plane overwrite the tiles of the plane before, so there is one to spare.
+    """
+
+    block: int
+    tiles: Pair
+    patches: Pair
+    patches_start: int
+    size: int
+
+
 @dataclass(frozen=True)
 class Winograd(KernelOp):
     """Inputs: padded pictures; the transformed weights, if `width` gives their panels; and, if
@@ -138,58 +152,50 @@ class Winograd(KernelOp):
     def _channel_pairs(self) -> int:
         return self.inputs * self.outputs * len(self.results)
 
-    def _layouts(self, block: int) -> tuple[Pair, Pair, int, int]:
-        """The layouts of both kinds of transformed tile, where the second starts, and the end.
-
-        The products of each plane overwrite the plane before it, so there is one to spare.
-        """
+    def _scratch(self, block: int) -> _Scratch:
         wide = max(self.inputs, self.outputs) if self.width else self.inputs
-        first, second = ((channels, block * channels + SKEW) for channels in (wide, self.outputs))
-        middle = (self.tiling.planes + 1) * first[1]
-        return first, second, middle, middle + bool(self.sums) * self.tiling.planes * second[1]
+        tiles, patches = ((channels, block * channels + SKEW) for channels in (wide, self.outputs))
+        middle = (self.tiling.planes + 1) * tiles[1]
+        size = middle + bool(self.sums) * self.tiling.planes * patches[1]
+        return _Scratch(block, tiles, patches, middle, size)
 
-    def _block(self, target: Target, planned: int) -> int:
-        return cost.winograd_block(self.tiling.tiles * planned, 4 * self._layouts(1)[-1], target)
+    def _planned(self, target: Target, samples: int) -> _Scratch:
+        tiles = self.tiling.tiles * samples
+        return self._scratch(cost.winograd_block(tiles, 4 * self._scratch(1).size, target))
 
     def scratch(self, target: Target, planned: int) -> int:
-        return self._layouts(self._block(target, planned))[-1]
+        return self._planned(target, planned).size
 
     def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
         tiling, inputs, outputs = self.tiling, self.inputs, self.outputs
         pictures, *others, products = buffers
         operands, results = others[: len(self.results)], others[len(self.results) :]
-        block = self._block(e.target, e.planned)
-        layout, patch_layout, middle, _ = self._layouts(block)
+        block, layout, patch_layout, middle, _ = self._planned(e.target, e.planned)
         spread, patches = products + layout[1], products + middle
         tiles = e.count * tiling.tiles
-
         blocks = run_pieces(tiles, block)
         parts, rounds = (self.sums, run_pieces(blocks, self.sums)) if self.sums else (blocks, 1)
+
         with e.share([parts]) as (part,), e.loop(rounds) as turn:
             start = e.index((part * rounds + turn) * block)
             count = (tiles - start).at_most(block).at_least(0)
-            with e.loop(count) as tile:
-                row = spread + tile * layout[0]
-                tiling.spread(e, start + tile, pictures, inputs, True, row, layout[1])
+            with e.loop(count) as row:
+                tile = start + row
+                tiling.spread(e, tile, pictures, inputs, True, spread + row * layout[0], layout[1])
                 if self.sums:
-                    row = patches + tile * patch_layout[0]
-                    tiling.spread(
-                        e, start + tile, operands[-1], outputs, False, row, patch_layout[1]
-                    )
+                    patch = patches + row * patch_layout[0]
+                    tiling.spread(e, tile, operands[-1], outputs, False, patch, patch_layout[1])
             if self.sums:
                 sums = plane_sums(tiling.planes, -1, outputs, inputs, patch_layout, layout)
-                own = results[-1] + part * (tiling.planes * sums.planes[0].c)
-                Multiplication(e, sums, [patches, spread, own], count, block).emit(
-                    e.fresh & e.index(turn).equals(0), shared=False
-                )
+                arrays = [patches, spread, results[-1] + part * (tiling.planes * sums.planes[0].c)]
+                fresh = e.fresh & e.index(turn).equals(0)
+                Multiplication(e, sums, arrays, count, block).emit(fresh, shared=False)
             if self.width:
                 # A short last block is multiplied whole; its stale rows are never collected.
-                product = plane_products(
-                    tiling.planes, block, inputs, outputs, layout, layout, self.width
-                )
-                Multiplication(e, product, [spread, operands[0], products], 1, 1).emit(
-                    e.fresh, shared=False
-                )
-                with e.loop(count) as tile:
-                    row = products + tile * layout[0]
-                    tiling.collect(e, start + tile, row, layout[1], results[0], outputs)
+                sizes = tiling.planes, block, inputs, outputs
+                product = plane_products(*sizes, layout, layout, self.width)
+                arrays = [spread, operands[0], products]
+                Multiplication(e, product, arrays, 1, 1).emit(e.fresh, shared=False)
+                with e.loop(count) as row:
+                    source = products + row * layout[0]
+                    tiling.collect(e, start + row, source, layout[1], results[0], outputs)
