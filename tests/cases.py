@@ -122,7 +122,46 @@ def rearrangement(random):
     return function, shape, shape
 
 
-KINDS = [conv, depthwise, winograd, pool, matmul, pointwise, reduction, rearrangement]
+def tangle(random):
+    """Values used many times over, across sums over the batch: hard on fusion and on stages."""
+    side, channels = pick(random, [2, 4, 12]), pick(random, [1, 3, 20])
+    window = Window.over((side, side), (3, 3), (1, 1), (1, 1), "same")
+    whole = (BATCH, side, side, channels)
+
+    def pooled(a):
+        small = graph.max_pool(a + graph.exp(a / 4), Window((2, 2), (2, 2)))
+        return graph.concat([graph.concat([small, -small], 1)] * 2, 2)
+
+    def axes():
+        return [axis for axis in range(4) if random.random() < 0.5]
+
+    moves = [
+        lambda a, b, kernel, over: a * b / (1 + b * b),
+        lambda a, b, kernel, over: a - b / 2,
+        lambda a, b, kernel, over: 1 / (1 + graph.exp(a)),
+        lambda a, b, kernel, over: a - graph.reduce_mean(b, over, keepdims=True) / 2,
+        lambda a, b, kernel, over: (
+            a / graph.sqrt(1 + graph.reduce_mean(a * a, over, keepdims=True))
+        ),
+        lambda a, b, kernel, over: a * graph.narrow(graph.reduce_mean(kernel, (0, 1)), 0, 0, 1),
+        lambda a, b, kernel, over: graph.conv(a, kernel / (3 * channels**0.5), window),
+        lambda a, b, kernel, over: graph.transpose(a, (0, 2, 1, 3)) + graph.narrow(b, 1, 0, 1) / 2,
+        lambda a, b, kernel, over: graph.reshape(graph.reshape(a, (BATCH, a.size)) + 1, whole),
+        lambda a, b, kernel, over: graph.average_pool(a, window, count_padding=False),
+        lambda a, b, kernel, over: pooled(a) / 2,
+    ]
+    plan = [(pick(random, moves), *random.integers(n, size=2), axes()) for n in range(1, 13)]
+
+    def function(x, kernel):
+        values = [x]
+        for move, a, b, over in plan:
+            values.append(move(values[max(a, b)], values[min(a, b)], kernel, over))
+        return sum(values[-4:])
+
+    return function, whole, (3, 3, channels, channels)
+
+
+KINDS = [conv, depthwise, winograd, pool, matmul, pointwise, reduction, rearrangement, tangle]
 
 
 def draw(kind, seed):

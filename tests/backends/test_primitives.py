@@ -112,3 +112,9 @@ def test_bad_tables_never_reach_generated_code(table, order, message):
     executable = open_device("cpu").compile(graph.Program({"y": graph.rows("x", [3]) + 1}), 2)
     with pytest.raises(ValueError, match=message):
         executable.run({"x": table}, np.array(order))
+
+
+def test_a_sum_over_the_batch_of_what_is_the_same_for_all_samples(device):
+    counted = graph.reduce_sum(graph.broadcast(graph.constant([1, 2]), (graph.BATCH, 2)), 0)
+    found = device.compile(graph.Program({"sum": counted}), 9).run({}, np.arange(13))
+    assert found["sum"].tolist() == [[9, 18], [4, 8]]

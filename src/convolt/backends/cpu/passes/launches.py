@@ -56,7 +56,7 @@ def _stage(calls: list[Call], batch: int, target: Target) -> tuple[Launch, list[
 
 def _sample_cycles(call: Call, target: Target) -> float:
     moved = sum(buffer.bytes for buffer in call.buffers if buffer.batched)
-    return cost.kernel_cycles(max(0, -call.kernel.multiply_adds), moved, target)
+    return 1 + cost.kernel_cycles(max(0, -call.kernel.multiply_adds), moved, target)
 
 
 def _fixed_bytes(calls: list[Call]) -> int:
