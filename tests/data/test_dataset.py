@@ -153,6 +153,20 @@ def test_a_deep_file_among_shallow_ones_keeps_its_precision(save, tmp_path):
     assert pictures.ravel().tolist() == [65535, 257, 65535, 3]
 
 
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([""], "must be a path"),
+        ([([[0]], [0])], r"from_arrays\(x, y\)"),
+        ([DEMO, 32], r"\(height, width, channels\), not 32"),
+        ([DEMO, None, "pad"], "must be a ResizeRule"),
+    ],
+)
+def test_wrong_arguments_are_named(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        load_dataset(*arguments)
+
+
 def test_progress_counts_every_part(fill):
     calls = []
     load_dataset(fill("train/a", "train/b", "test/a"), progress=lambda *call: calls.append(call))

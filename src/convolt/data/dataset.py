@@ -21,6 +21,7 @@ from convolt.data.pictures import Array, PathLike
 from convolt.data.resizing import ResizeRule
 from convolt.data.source import WHOLE, Source
 from convolt.data.splits import TooFewPictures, fingerprints, split_groups
+from convolt.errors import invalid
 from convolt.graph import Shape
 
 Progress: TypeAlias = Callable[[int, int], None]
@@ -93,6 +94,8 @@ def load_dataset(
 
     If it has no validation part, the fraction `validation` of the training pictures becomes one.
     """
+    if not isinstance(rule, ResizeRule | None):
+        raise invalid("the rule", rule, 'a ResizeRule, such as ResizeRule("pad")')
     source = open_dataset(data)
     survey = source.survey()
     rule = survey.fitting(rule or ResizeRule())
@@ -155,8 +158,8 @@ class _Loader:
         workers: int | None,
         progress: Progress | None,
     ) -> None:
-        if len(shape) != 3 or min(shape) < 1:
-            raise ValueError(f"pictures need a shape of (height, width, channels), not {shape}")
+        if np.shape(shape) != (3,) or min(shape) < 1:
+            raise invalid("the pictures' shape", shape, "(height, width, channels)")
         self.source, self.shape, self.rule = source, tuple(map(int, shape)), rule
         self.workers, self.progress = workers, progress
         self.findings = list(source.findings)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from convolt.data.layouts import cifar, downloads, folders, idx, npz, tables
 from convolt.data.layouts.arrays import from_arrays
 from convolt.data.pictures import PathLike
 from convolt.data.source import WHOLE, Source, part_named, words
+from convolt.errors import invalid
 
 __all__ = ["DEMO", "from_arrays", "open_dataset"]
 
@@ -28,6 +30,8 @@ def open_dataset(data: PathLike | Source) -> Source:
     """Find the pictures and labels at a path or under a well-known name, decoding none."""
     if isinstance(data, Source):
         return data
+    if not isinstance(data, str | os.PathLike) or not data:
+        raise invalid("the data", data, "a path, a data set's name, or from_arrays(x, y)")
     path = Path(data).expanduser()
     if path.is_dir():
         return _open_folder(path)
