@@ -26,3 +26,14 @@ def convnet(**options):
 
 def same_weights(one, other):
     return all(np.array_equal(array, other[name]) for name, array in one.items())
+
+
+def arrows(count=96, side=16, seed=0):
+    """Noisy arrowheads at random places, which point left (0) or right (1)."""
+    rng = np.random.default_rng(seed)
+    y = rng.permutation(count) % 2
+    row, column = np.mgrid[:side, :side] * 16 / side
+    top, left = rng.uniform(6, 10, (2, count, 1, 1))
+    ahead = (column - left) * (2 * y[:, None, None] - 1)
+    lit = (abs(ahead + abs(row - top) - 2) < 1.2) & (abs(row - top) < 5)
+    return (rng.integers(0, 80, lit.shape) + 160 * lit).astype(np.uint8)[..., None], y

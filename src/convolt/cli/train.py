@@ -95,6 +95,9 @@ def _run(job: Job, resume: bool) -> None:
             say("Stopped. To go on, give the same command with --resume.")
         raise
     if job.first and history:
+        for finding in job.data.findings:  # By now they may have scrolled out of sight.
+            if finding.kind == "unreadable":
+                say(f"{finding.summary}: {len(finding.items):,}, named above.", "yellow")
         part = job.data.validation or job.data.train
         accuracy = history["validation_accuracy" if job.data.validation else "accuracy"][-1]
         name = "Validation" if job.data.validation else "Training"

@@ -11,8 +11,8 @@ from convolt.data import Augmentation, Dataset, ResizeRule, Survey, pixel_statis
 from convolt.data.pictures import DEEP_WHITE
 from convolt.model import Model, load
 from convolt.recipes.options import Options
-from convolt.recipes.probes import mirroring_is_harmless
-from convolt.recipes.recipe import Approach, Recipe, resized, side_of
+from convolt.recipes.probes import is_colourful, mirroring_is_harmless
+from convolt.recipes.recipe import SMALL_SIDE, Approach, Recipe, resized, side_of
 from convolt.training.inputs import Normalization
 from convolt.zoo import PRETRAINED, pretrained
 
@@ -46,12 +46,18 @@ class FineTuning(Approach):
         cut = _cut(model)
         view_bytes = 4 * count * model.structure.layers[model.layer_names[cut]].input.size
         views = min(MOST_CACHED_BYTES // view_bytes, _MOST_VIEWS)
+        # ImageNet's statistics suit colour photos, and spare them the noise of small batches.
+        familiar = self.options.start is None and is_colourful(data.train)
+        if familiar:
+            traced = model.structure.layers.values()
+            model.freeze(*(one.name for one in traced if isinstance(one.layer, nn.BatchNorm)))
+        head = {model.layer_names[model.head_place()]: 4 if familiar else 2}
         return Recipe(
             model,
-            epochs=min(max(round(8 * (1000 / count) ** 0.4), 3), 30),
+            epochs=min(max(round(7 * (1000 / count) ** 0.4), 3), 30),
             batch_size=16 if count < 2000 else 32,
-            optimizer=nn.AdamW(weight_decay=0.05, decay_vectors=False),
-            lr=1e-3,
+            optimizer=nn.AdamW(weight_decay=0.05, decay_vectors=False, lr_multipliers=head),
+            lr=5e-4 if familiar else 1e-3,
             augment=Augmentation(shift=0.06, scale=0.2, flip=mirroring_is_harmless(data.train)),
             cut=cut,
             views=views if cut and views > 1 else 0,
@@ -84,16 +90,19 @@ def _sides(survey: Survey) -> tuple[int, int]:
     """Photos of mixed shapes are some upright and some not, so a square suits them best."""
     own = survey.height, survey.width
     proportions = own if survey.same_size or max(own) > 1.6 * min(own) else (1, 1)
-    return resized(proportions, min(max(2 * side_of(own), 96), 224), 32)
+    return resized(proportions, min(max(2 * side_of(own), 96), 256), 32)
 
 
 def _cut(model: Model) -> int:
-    """The first layer that learns. Those before it work on large maps, and are the dearest."""
-    if side_of(model.input_shape) < 4 * _FROZEN_STRIDE:
-        return 0
-    largest = [-(-side // _FROZEN_STRIDE) for side in model.input_shape[:2]]
-    for place, name in enumerate(model.layer_names):
-        shape = model.structure.layers[name].input.shape[1:]
-        if len(shape) == 3 and shape[0] <= largest[0] and shape[1] <= largest[1]:
-            return place
-    return 0
+    """The first layer that learns: midway through the blocks on maps of a 16th of the input's side.
+
+    The layers before it work on large maps, which makes them the dearest to train.
+    """
+    sides = tuple(-(-side // _FROZEN_STRIDE) for side in model.input_shape[:2])
+    traced = [model.structure.layers[name] for name in model.layer_names]
+    places = [
+        place
+        for place, one in enumerate(traced)
+        if one.input.shape[1:3] == sides and isinstance(one.layer, nn.Conv | nn.Block | nn.Residual)
+    ]
+    return places[len(places) // 2] if places and side_of(model.input_shape) > SMALL_SIDE else 0

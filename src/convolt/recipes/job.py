@@ -20,8 +20,8 @@ from convolt.recipes.features import Features
 from convolt.recipes.fine_tuning import FineTuning
 from convolt.recipes.narration import Narrator
 from convolt.recipes.options import Options
-from convolt.recipes.recipe import Approach, side_of
-from convolt.recipes.scratch import SMALL_SIDE, Scratch
+from convolt.recipes.recipe import SMALL_SIDE, Approach, side_of
+from convolt.recipes.scratch import Scratch
 from convolt.training.checkpoint import Checkpoint
 from convolt.training.parallel import world
 from convolt.training.plan import fingerprint
@@ -90,8 +90,11 @@ class Job:
             )
         self.narrator.found(self.data)
         self.recipe = approach.recipe(self.data).overruled(options)
-        if self.data.train.pictures.dtype != np.float32:
-            self.recipe.model.resize = self.data.rule
+        model, pictures = self.recipe.model, self.data.train.pictures
+        if pictures.dtype != np.float32:
+            model.resize = self.data.rule
+        elif model.pixels is None:  # A model of other floats must refuse picture files.
+            model.pixels = bool(pictures.min() >= 0 and pictures.max() <= 1)
         self.narrator.chose(approach.description, self.recipe)
 
     @property

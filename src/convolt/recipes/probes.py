@@ -13,6 +13,7 @@ _MOST_PICTURES, _MOST_CLASSES, _FEWEST_IN_A_CLASS = 20_000, 256, 16
 _STANDARD_ERRORS = 3.0
 _KEPT_WHEN_MIRRORED = 0.6
 _NEIGHBOURS = 2000
+_COLOUR_SAMPLE, _FAINTEST_COLOUR = 100, 0.05
 
 
 def mirroring_is_harmless(part: Part) -> bool:
@@ -42,6 +43,12 @@ def neighbour_error(part: Part) -> float:
     distances = (points * points).sum(axis=1) - 2 * points @ points.T
     np.fill_diagonal(distances, np.inf)
     return float(np.mean(labels[distances.argmin(axis=1)] != labels))
+
+
+def is_colourful(part: Part) -> bool:
+    """False for grey pictures, also where they are stored in three channels."""
+    thumbnails = _thumbnails(part, _some(np.arange(len(part)), _COLOUR_SAMPLE))
+    return bool(thumbnails.std(axis=-1).mean() > _FAINTEST_COLOUR * thumbnails.std())
 
 
 def _discriminant(groups: list[Array]) -> Array:

@@ -12,6 +12,9 @@ from convolt.graph import Shape
 from convolt.model import Model
 from convolt.recipes.options import Options
 
+SMALL_SIDE = 64
+"""Pictures up to this side are not photos: a small network serves them."""
+
 
 @dataclass(frozen=True)
 class Recipe:

@@ -10,11 +10,10 @@ from convolt.graph import Shape
 from convolt.model import Model
 from convolt.recipes.options import Options
 from convolt.recipes.probes import mirroring_is_harmless, neighbour_error
-from convolt.recipes.recipe import Approach, Recipe, resized, side_of
+from convolt.recipes.recipe import SMALL_SIDE, Approach, Recipe, resized, side_of
 from convolt.training.inputs import Normalization
 from convolt.zoo import ARCHITECTURES
 
-SMALL_SIDE = 64
 _SMALLEST_FOR_ARCHITECTURES = 16
 _FULL_COUNT = 60_000
 

@@ -1,0 +1,93 @@
+import json
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+
+import pytest
+from PIL import Image
+
+from convolt import load
+
+from toy import arrows
+
+MPIEXEC = shutil.which("mpiexec", path=sysconfig.get_path("scripts"))
+
+
+@pytest.fixture
+def data(tmp_path, monkeypatch, classes):
+    monkeypatch.setenv("CONVOLT_CACHE", str(tmp_path / "cache"))
+    for part, (x, y) in {"train": arrows(), "test": arrows(20, seed=1)}.items():
+        for number, (picture, label) in enumerate(zip(x, y, strict=True)):
+            folder = tmp_path / "data" / part / classes[label + 1]
+            folder.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(picture[..., 0]).save(folder / f"{number}.png")
+    return tmp_path / "data"
+
+
+def test_it_says_what_it_found_and_chose_and_ends_with_the_result(convolt, data, classes, tmp_path):
+    (data / "train" / classes[1] / "broken.png").write_bytes(b"no picture")
+    model = tmp_path / "model.safetensors"
+    status, out, err = convolt("train", data, "-o", model, "--epochs", 12)
+    assert status == 0
+    assert re.search(rf"{re.escape(classes[1])} +43 +5 +10\n", err)
+    assert err.index("broken.png") < err.index("Augmentation: shift") < err.index("epoch 12/12")
+    assert re.fullmatch(rf"Validation accuracy [\d.]+% .*\n.*{re.escape(str(model))}\n", out)
+    assert json.loads(convolt("evaluate", model, data, "--json").out)["accuracy"] >= 0.95
+
+
+def test_options_reach_the_model(convolt, data, tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    options = ["--arch", "minimal", "--size", "8x12", "--seed", 3, "--threads", 1, "--no-augment"]
+    err = convolt("train", data, "-o", first, "--epochs", 2, "--batch-size", 8, *options).err
+    assert "Augmentation: none" in err
+    assert "batches of 8" in err
+    model = load(first)
+    assert (model.input_shape, model.seed, len(model.history)) == ((8, 12, 1), 3, 2)
+    out = convolt("train", data, "-o", second, "--from", first, "--validation", 0).out
+    assert out.startswith("Training accuracy")
+    assert load(second).layer_names == model.layer_names
+
+
+def test_a_preview_alone_trains_nothing(convolt, data, tmp_path):
+    picture = tmp_path / "preview.png"
+    status, out, err = convolt("train", data, "--preview", picture, "--augment", "flip, cutout=4")
+    assert (status, out) == (0, "")
+    assert "Augmentation: flip horizontal, cutout 4 px\n" in err
+    with Image.open(picture) as image:
+        assert image.width > image.height
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "-o model"),
+        (["-o", "missing/model"], "cannot write"),
+        (["-o", "model", "--augment", "shfit=2"], "'shift'"),
+        (["-o", "model", "--augment", "shift"], "shift=0.1"),
+        (["-o", "model", "--arch", "vg"], "'vgg'"),
+    ],
+)
+def test_mistakes_are_named_before_any_work(convolt, tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    status, _, err = convolt("train", "no-data", *arguments)
+    assert status == 1
+    assert message in err
+
+
+@pytest.mark.skipif(not MPIEXEC, reason="needs mpiexec, from the mpich package")
+def test_under_mpi_one_rank_speaks_and_writes(data, tmp_path):
+    command = [sys.executable, "-m", "convolt", "train", data, "-o", tmp_path / "model"]
+    command = [MPIEXEC, "-n", "2", *command, "--epochs", "1", "--arch", "minimal"]
+    job = subprocess.run(command, capture_output=True, text=True, timeout=300, check=True)
+    assert job.stderr.count("Found") == job.stdout.count("Saved") == 1
+    assert len(load(tmp_path / "model").history) == 1
+
+
+def test_the_demo_learns_and_saves(convolt, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    status, out, _ = convolt("demo")
+    assert status == 0
+    assert float(re.search(r"Held-out accuracy ([\d.]+)%", out)[1]) > 86
+    assert "Sneaker" in load("convolt-demo.safetensors").classes

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+
+from convolt.data import DEMO, from_arrays, load_dataset
+from convolt.recipes.probes import mirroring_is_harmless, neighbour_error
+
+from toy import arrows, stripes
+
+
+def part(x, y):
+    return load_dataset(from_arrays(x, y), validation=0).train
+
+
+def test_bands_at_different_heights_may_be_mirrored():
+    assert mirroring_is_harmless(part(*stripes(120)))
+
+
+def test_bands_at_different_sides_may_not():
+    x, y = stripes(120)
+    assert not mirroring_is_harmless(part(x.transpose(0, 2, 1, 3), y))
+
+
+@pytest.mark.parametrize("side", [9, 16, 50])
+def test_arrows_may_not_be_mirrored(side):
+    assert not mirroring_is_harmless(part(*arrows(400, side)))
+
+
+def test_one_pair_of_arrows_among_harmless_classes_is_enough():
+    (x, y), (bands, heights) = arrows(400, 6), stripes(600)
+    assert not mirroring_is_harmless(part(np.concatenate([x, bands]), np.append(y, heights + 2)))
+
+
+def test_classes_that_the_probe_cannot_tell_apart_get_the_benefit_of_the_doubt():
+    x, y = stripes(600)
+    assert not mirroring_is_harmless(part(x, np.random.default_rng(1).permutation(y)))
+
+
+def test_a_few_pictures_prove_nothing():
+    assert not mirroring_is_harmless(part(*stripes(9)))
+
+
+def test_neighbour_error_rises_with_difficulty():
+    x, y = stripes(300)
+    assert neighbour_error(part(x, y)) == 0
+    assert 0.2 < neighbour_error(load_dataset(DEMO).train) < 0.35
+    assert neighbour_error(part(x, np.random.default_rng(1).permutation(y))) > 0.55
