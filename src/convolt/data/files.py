@@ -53,7 +53,8 @@ def walk(folder: PathLike, above: frozenset[str] = frozenset()) -> Iterator[str]
 
 def picture_files(paths: PathLike | Iterable[PathLike]) -> list[str]:
     """The given files, and the pictures in and below the given folders."""
-    given = list(map(os.fspath, [paths] if isinstance(paths, str | os.PathLike) else paths))
+    paths = [paths] if isinstance(paths, str | os.PathLike) else paths
+    given = [os.fspath(path) for path in paths]
     found: list[str] = []
     for path in given:
         found += filter(is_picture, walk(path)) if Path(path).is_dir() else [path]
