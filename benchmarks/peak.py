@@ -4,15 +4,18 @@ python -m benchmarks.peak
 """
 
 import ctypes
+import os
+import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
+from unittest import mock
 
 import numpy as np
 
 from convolt import graph, machine
 from convolt.backends import open_device
-from convolt.backends.cpu import native
+from convolt.backends.cpu import cost, native
 from convolt.backends.cpu.emitter import Emitter, module_text
 from convolt.backends.cpu.registers import Pointer
 from convolt.backends.cpu.target import default_target
@@ -51,14 +54,19 @@ def multiply_add_peak() -> float:
 
 
 def direct_convolution(side: int, inputs: int, outputs: int, threads: int) -> float:
-    """GFLOP/s of a 3×3 kernel. Its stride is 2, to which Winograd's algorithm does not apply."""
-    batch, picture, random = 32, (2 * side, 2 * side), np.random.default_rng(0)
-    window = graph.Window.over(picture, (3, 3), (2, 2), (1, 1), "same")
+    """GFLOP/s of a 3×3 kernel, with the choice of Winograd's algorithm taken away."""
+    batch, picture, random = 32, (side, side), np.random.default_rng(0)
+    window = graph.Window.over(picture, (3, 3), (1, 1), (1, 1), "same")
     kernel = graph.variable("kernel", (3, 3, inputs, outputs))
     result = graph.conv(graph.rows("x", (*picture, inputs)), kernel, window)
     device = open_device("cpu", threads)
     device.write("kernel", random.standard_normal(kernel.shape, np.float32))
-    executable = device.compile(graph.Program({"y": graph.reduce_sum(result, (1, 2))}), batch)
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        mock.patch.dict(os.environ, CONVOLT_CACHE=cache),
+        mock.patch.object(cost.Convolution, "tiling", return_value=None),
+    ):
+        executable = device.compile(graph.Program({"y": graph.reduce_sum(result, (1, 2))}), batch)
     tables = {"x": random.standard_normal((batch, *picture, inputs), np.float32)}
     runs = (executable.profile(tables, np.arange(4 * batch) % batch) for _ in range(10))
     return max(k.flops / k.seconds / 1e9 for run in runs for k in run if k.kernel == "conv")

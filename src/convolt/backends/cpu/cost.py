@@ -89,7 +89,8 @@ def _tiled_cycles(product: Contraction, tile: Tile, samples: int) -> float:
         return (busy + 0.5 + 0.05 * loads + 0.25 * vector_loads) * depth / steps + sums + 20
 
     whole, rest = divmod(total(line.size, samples), tile.height)
-    heights = [(tile.height, whole), (rest, rest > 0) if line.size > 0 else (1, rest)]
+    grain = max(rest, 1) if line.size > 0 else math.gcd(line.size, tile.height)
+    heights = [(tile.height, whole), (grain, rest // grain)]
     panels, tail = divmod(product.columns, tile.width)
     widths = [(tile.vectors, panels), (pieces(tail, tile.lanes), tail > 0)]
     cycles = sum(n * m * one(h, v) for h, n in heights for v, m in widths if n * m)

@@ -136,8 +136,9 @@ class Multiplication:
         left = e.index(self._extent(axis) - place * height)
         with e.when(left >= height):
             self._tile(job, height, width)
-        with e.when(left < height), e.loop(left) as row:
-            self._tile(job.moved([row], [axis]), 1, width)
+        grain = math.gcd(axis.size, height)
+        with e.when(left < height), e.loop(left, step=grain) as row:
+            self._tile(job.moved([row], [axis]), grain, width)
 
     def _tile(self, job: _Job, height: int, width: int) -> None:
         e, product, tile = self.e, self.product, self.tile

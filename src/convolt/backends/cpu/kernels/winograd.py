@@ -191,11 +191,15 @@ class Winograd(KernelOp):
                 fresh = e.fresh & e.index(turn).equals(0)
                 Multiplication(e, sums, arrays, count, block).emit(fresh, shared=False)
             if self.width:
-                # A short last block is multiplied whole; its stale rows are never collected.
-                sizes = tiling.planes, block, inputs, outputs
+                # Rows go in whole pictures or whole blocks. Stale ones are never collected.
+                grain = block if block % tiling.tiles else tiling.tiles
+                rows = block if grain == block else -grain
+                sizes = tiling.planes, rows, inputs, outputs
                 product = plane_products(*sizes, layout, layout, self.width)
-                arrays = [spread, operands[0], products]
-                Multiplication(e, product, arrays, 1, 1).emit(e.fresh, shared=False)
+                arrays, grains = [spread, operands[0], products], run_pieces(count, grain)
+                Multiplication(e, product, arrays, grains, block // grain).emit(
+                    e.fresh, shared=False
+                )
                 with e.loop(count) as row:
                     source = products + row * layout[0]
                     tiling.collect(e, start + row, source, layout[1], results[0], outputs)
