@@ -12,7 +12,7 @@ from PIL import Image
 
 import convolt
 from convolt import Adam, Conv, Dense, MaxPool, Model, Normalization, Residual, ResizeRule
-from convolt.graph import Program, gradients
+from convolt.graph import Program, gradients, reduce_sum
 
 from toy import SHAPE, convnet, linear, same_weights, stripes
 
@@ -118,11 +118,20 @@ def test_a_traced_program_runs_on_the_weights():
     assert_allclose(slope.ravel(), model.weights["dense1.kernel"].sum(axis=1), atol=1e-6)
 
 
+def test_outputs_without_rows_come_once_for_each_batch():
+    model = linear()
+    program = Program({"total": reduce_sum(model.trace().input)})
+    totals = model.run(program, {"x": np.ones((300, *SHAPE), np.float32)})["total"]
+    assert totals.tolist() == [128 * 36, 128 * 36, 44 * 36]
+
+
 def test_weights_are_read_only_and_follow_the_seed():
     weights = linear().weights
     with pytest.raises(ValueError, match="read-only"):
         weights["dense1.bias"][0] = 1
-    assert same_weights(weights, linear().weights)
+    with pytest.raises(TypeError, match="set_weights"):
+        weights["dense1.bias"] = np.ones(3)
+    assert same_weights(pickle.loads(pickle.dumps(weights)), linear().weights)
     assert not same_weights(weights, linear(seed=1).weights)
 
 
@@ -148,6 +157,9 @@ def test_one_wrong_weight_means_that_none_is_set(name, array, message):
         ({"input_shape": (6, 0, 1)}, "input_shape"),
         ({"loss": "crosentropy"}, "Did you mean 'cross_entropy'"),
         ({"classes": ["a", "a", "b"]}, "3 different"),
+        ({"classes": ["a", "b"]}, "3 different"),
+        ({"classes": ["a", None, "b"]}, "3 different"),
+        ({"layers": [Dense]}, "not the class Dense"),
         ({"threads": 0}, "threads"),
         ({"normalization": Normalization((0, 0, 0))}, "1 channels"),
     ],
@@ -155,6 +167,12 @@ def test_one_wrong_weight_means_that_none_is_set(name, array, message):
 def test_wrong_arguments_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         Model(**{"layers": [Dense(3)], "input_shape": SHAPE, **options})
+
+
+def test_a_wrong_device_is_not_blamed_on_the_file(tmp_path):
+    linear().save(tmp_path / "model")
+    with pytest.raises(ValueError, match=r"^device must be"):
+        convolt.load(tmp_path / "model", device="cuda")
 
 
 def test_weights_that_cannot_fit_are_refused():

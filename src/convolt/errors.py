@@ -21,7 +21,8 @@ class ArgumentError(ValueError, TypeError):
 
 
 def invalid(what: str, value: object, expected: str) -> ArgumentError:
-    return ArgumentError(f"{what} must be {expected}, not {reprlib.repr(value)}")
+    shown = f"the class {value.__name__}" if isinstance(value, type) else reprlib.repr(value)
+    return ArgumentError(f"{what} must be {expected}, not {shown}")
 
 
 def suggestion(name: object, options: Iterable[str]) -> str:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from convolt import model_file, nn
+from convolt.backends import open_device
 from convolt.backends.device import Array, Arrays
 from convolt.data import Augmentation
 from convolt.errors import flag, invalid, whole
@@ -22,9 +23,9 @@ from convolt.training.calibration import best_temperature
 from convolt.training.callbacks import Callback
 from convolt.training.checkpoint import Checkpoint
 from convolt.training.history import History
-from convolt.training.inputs import checked_scale, in_pieces
+from convolt.training.inputs import checked_scale, in_pieces, joined
 from convolt.training.loop import Run
-from convolt.training.metrics import Evaluation, answers, truth_of
+from convolt.training.metrics import Evaluation, truth_of
 from convolt.training.network import Network
 from convolt.training.parallel import World, writes_files
 from convolt.training.plan import ClassWeights, Plan, Validation, prepare
@@ -98,10 +99,9 @@ class Model(Network):
         outputs, classes = self._each(x, inference.outputs), self.classes
         if classes is None:
             return outputs
-        decided = answers(outputs, self.task, 0)
         if self.task == "multilabel":
-            return decided.reshape(outputs.shape).astype(int)
-        return np.asarray(classes[decided])
+            return (outputs > 0).astype(int)
+        return np.asarray(classes[self._class_scores(outputs).argmax(axis=1)])
 
     def predict_proba(self, x: Any) -> Array:
         """A row for each sample, with the probability of each of `classes`."""
@@ -118,7 +118,7 @@ class Model(Network):
             raise ValueError("calibrate is for models that give each sample one class")
         logits = self._each(x, inference.outputs)
         truth = truth_of(self.targets(y, len(logits)), self.task)
-        self.temperature = best_temperature(logits.reshape(len(logits), -1), truth)
+        self.temperature = best_temperature(self._class_scores(logits), truth)
         return self.temperature
 
     def embed(self, x: Any) -> Array:
@@ -139,8 +139,8 @@ class Model(Network):
         """Run a program that reads the weights, such as one made from `trace`, on every row."""
         if program.updates:
             raise ValueError("run takes programs that update nothing: use set_weights or fit")
-        for name in program.variables.keys() - self.structure.weights.keys():
-            raise ValueError(f"the program reads {name!r}, which is no weight of the model")
+        if unknown := program.variables.keys() - self.structure.weights.keys():
+            raise ValueError(f"the program reads {min(unknown)!r}, which is no weight of the model")
         return inference.run(self, "given", lambda: program, tables, settings=program.digest)
 
     def summary(self) -> Summary:
@@ -179,10 +179,11 @@ class Model(Network):
         labels = list(classes) if isinstance(classes, Iterable) else None
         count = whole("with_head: classes", classes if labels is None else len(labels))
         layers, place = nn.named(self.layers), self.head_place()
-        size: dict[str, Any] = {
-            "units" if isinstance(layers[place], nn.Dense) else "filters": count
-        }
-        layers[place] = dataclasses.replace(layers[place], **size)
+        match layers[place]:
+            case nn.Dense() as head:
+                layers[place] = dataclasses.replace(head, units=count)
+            case nn.Conv() as head:
+                layers[place] = dataclasses.replace(head, filters=count)
         loss = self.loss
         if isinstance(loss, nn.CrossEntropy):
             loss = dataclasses.replace(loss, class_weights=None)
@@ -210,8 +211,11 @@ class Model(Network):
 
     def _each(self, x: Any, compute: Callable[[Network, Array], Array]) -> Array:
         """Many files are decoded a piece at a time."""
-        parts = [compute(self, self.inputs(piece)) for piece in in_pieces(x, self.input_shape)]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return joined([compute(self, self.inputs(part)) for part in in_pieces(x, self.input_shape)])
+
+    def _class_scores(self, outputs: Array) -> Array:
+        count = self.output_shape[-1]
+        return outputs.reshape(-1, count)[:, : count - self.spare_outputs]
 
     def _derived(self, layers: list[nn.Layer], start: int, kept: list[str], **others: Any) -> Model:
         """A model that begins at layer `start`, and has the weights of the layers `kept`."""
@@ -240,5 +244,6 @@ def load(
     path: PathLike, *, device: str = "cpu", threads: int | None = None, precision: str = "float32"
 ) -> Model:
     """The model that `save` wrote. No code from the file is run."""
+    open_device(device, threads, precision)  # A wrong option must not be blamed on the file.
     options = {"device": device, "threads": threads, "precision": precision}
     return model_file.read_model(Model, Path(path), **options)

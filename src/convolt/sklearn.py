@@ -16,7 +16,7 @@ try:
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ModuleNotFoundError as error:
     raise ImportError(
-        f'convolt.sklearn needs scikit-learn ({error}): pip install "convolt[sklearn]"'
+        f"convolt.sklearn needs the sklearn extra ({error}): pip install scikit-learn"
     ) from error
 
 from convolt import nn

@@ -83,7 +83,8 @@ def test_labels_become_indices(y, classes, indices):
     ("loss", "y", "shape", "message"),
     [
         ("cross_entropy", [0, 1, 2, 3], (3,), "from 0 to 2.* these are 4"),
-        ("cross_entropy", [0, 99], (3,), "to 99"),
+        ("cross_entropy", [0, 99], (3,), "99 is out of range"),
+        ("cross_entropy", [7, 7], (3,), "7 is out of range"),
         ("cross_entropy", [0, np.nan], (2,), "sample 1 is NaN"),
         ("cross_entropy", ["a", np.nan], (2,), "sample 1 is missing"),
         ("cross_entropy", [0, None], (2,), "none missing"),

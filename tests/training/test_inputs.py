@@ -94,6 +94,17 @@ def test_another_scale_than_in_training_is_refused(learned, given, message):
         model.predict(given)
 
 
+def test_outliers_are_not_another_scale():
+    model, spiked = linear(), with_value(1000)
+    model.fit(FLOATS, Y, batch_size=8)
+    kernel, bias = model.weights.values()
+    np.testing.assert_allclose(model(spiked), spiked.reshape(48, -1) @ kernel + bias, atol=1e-3)
+    sparse = np.zeros((48, *SHAPE), np.float32)
+    sparse[:, 0, 0] = 200
+    with pytest.raises(ValueError, match="divide by 255"):
+        model(sparse)
+
+
 def test_labels_may_be_a_pandas_column():
     model = linear()
     model.fit(X, pd.Series(Y, index=range(100, 148)).map({0: "a", 1: "b", 2: "c"}), batch_size=8)

@@ -17,6 +17,7 @@ from convolt import (
     History,
     Model,
     graph,
+    load,
     register_activation,
 )
 from convolt.training import engine
@@ -153,6 +154,33 @@ def test_labels_are_indices_or_else_are_mapped(labels, classes):
     assert model.classes.tolist() == classes
     assert model.evaluate(X, labels).accuracy == 1
     assert_array_equal(model.predict(X), labels if labels.ndim == 1 else Y)
+
+
+@pytest.mark.parametrize("names", [["no", "yes"], [1, 3], [False, True]])
+def test_spare_outputs_are_never_an_answer(names, tmp_path):
+    model, y = linear(), np.array(names)[Y % 2]
+    model.fit(X, y, epochs=5, batch_size=8, optimizer=SGD(0.2), class_weights=[1, 2])
+    model.set_weights({"dense1.bias": model.weights["dense1.bias"] + [0, 0, 50]})
+    model.save(tmp_path / "model")
+    model = load(tmp_path / "model")
+    assert model.classes.tolist() == names
+    assert_array_equal(model.predict(X), y)
+    powers = np.exp(model(X)[:, :2])
+    assert_allclose(model.predict_proba(X), powers / powers.sum(1, keepdims=True), atol=1e-5)
+    assert model.evaluate(X, y).confusion.tolist() == [[32, 0], [0, 16]]
+
+
+def test_of_equal_scores_the_first_is_the_answer():
+    model = Model([Dense(3, init="zeros")], X.shape[1:])
+    history = model.fit(X[:8], [0] * 5 + [1, 2, 2], batch_size=8, optimizer=SGD(0))
+    assert history[-1]["accuracy"] == 5 / 8
+
+
+@pytest.mark.parametrize(("fraction", "steps"), [(0.5, 3), (0, 6)])
+def test_a_fraction_is_held_back_even_from_repeats_of_one_sample_a_class(fraction, steps):
+    model = linear()
+    model.fit(X[Y], Y, batch_size=8, validation=fraction)
+    assert model.optimizer_steps == steps
 
 
 def test_regression():

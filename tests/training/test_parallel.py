@@ -78,7 +78,7 @@ def test_a_rank_that_fails_before_it_joins_ends_the_job():
 def test_a_launcher_without_the_extra_is_an_error(monkeypatch):
     monkeypatch.setenv("PMI_SIZE", "4")
     monkeypatch.setitem(sys.modules, "mpi4py", None)
-    with pytest.raises(ImportError, match=r"convolt\[mpi\]"):
+    with pytest.raises(ImportError, match="pip install mpi4py"):
         world.__wrapped__()
 
 

@@ -47,7 +47,7 @@ class Loss(Component):
     def probabilities(self, outputs: Value) -> Value:
         raise ValueError(f"a model with the loss {self} gives no probabilities: use predict()")
 
-    def classes(self, y: ArrayLike, shape: Shape) -> list[Label] | None:
+    def classes(self, y: ArrayLike, shape: Shape) -> list[Label | None] | None:
         """The label of each output, as a first `fit` settles it. `shape` is one sample's output."""
         return None
 
@@ -71,7 +71,7 @@ class ClassLoss(Loss):
     def probabilities(self, outputs: Value) -> Value:
         return softmax(flatten(outputs))
 
-    def classes(self, y: ArrayLike, shape: Shape) -> list[Label]:
+    def classes(self, y: ArrayLike, shape: Shape) -> list[Label | None]:
         return find_classes(y, self._count(shape))
 
     def encode(self, y: ArrayLike, shape: Shape, classes: Classes | None = None) -> NDArray[Any]:
@@ -155,6 +155,7 @@ class MeanSquaredError(Loss):
 
 LOSSES: dict[str, type[CrossEntropy | BinaryCrossEntropy | MeanSquaredError | Hinge]] = {
     "cross_entropy": CrossEntropy,
+    "categorical_cross_entropy": CrossEntropy,
     "binary_cross_entropy": BinaryCrossEntropy,
     "bce": BinaryCrossEntropy,
     "mean_squared_error": MeanSquaredError,

@@ -66,7 +66,8 @@ def _registered_name(cls: type) -> str:
 
 def _show(value: Any) -> str:
     if isinstance(value, tuple):
-        return f"({', '.join(map(_show, value))})"
+        items = ", ".join(map(_show, value))
+        return f"[{items}]" if any(isinstance(x, Component) for x in value) else f"({items})"
     return str(value) if isinstance(value, Component) else getattr(value, "__name__", repr(value))
 
 

@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 from convolt.graph import Shape
 
 Label: TypeAlias = int | float | str | bool
-Classes: TypeAlias = Sequence[Label]
+Classes: TypeAlias = Sequence[Label | None]
+"""The label of each output. Spare outputs come last, and have None."""
 
 
 def numeric_targets(y: ArrayLike, shape: Shape) -> NDArray[np.float32]:
@@ -38,21 +39,23 @@ def unit_targets(y: ArrayLike, shape: Shape) -> NDArray[np.float32]:
     return table
 
 
-def find_classes(y: ArrayLike, count: int) -> list[Label]:
+def find_classes(y: ArrayLike, count: int) -> list[Label | None]:
     """The label of each of `count` outputs: its index, or else the labels in sorted order."""
-    array = np.asarray(y)
-    if _has_rows(array):
+    if _has_rows(np.asarray(y)):
         return list(range(count))
-    labels = _distinct(y)[0]
-    if all(type(label) is int and label in range(count) for label in labels):
+    labels = np.unique(_labels(y)).tolist()
+    strays = [label for label in labels if type(label) is not int or label not in range(count)]
+    if not strays:
         return list(range(count))
-    if len(labels) != count:
+    # Too few integers that count from 0 are indices with a mistake among them, not names.
+    mistaken = len(labels) < count and type(strays[0]) is int and 0 in labels
+    if mistaken or not 2 <= len(labels) <= count:
         raise ValueError(
-            f"the model has {count} outputs, so labels must be from 0 to {count - 1}, or else be "
-            f"exactly {count} different ones; these are {len(labels)}, "
-            f"from {labels[0]!r} to {labels[-1]!r}: {reprlib.repr(labels)}"
+            f"the label {strays[-1]!r} is out of range: the model has {count} outputs, so labels "
+            f"must be from 0 to {count - 1}, or else name its {count} classes; these are "
+            f"{len(labels)}, from {labels[0]!r} to {labels[-1]!r}: {reprlib.repr(labels)}"
         )
-    return labels
+    return [*labels, *[None] * (count - len(labels))]
 
 
 def class_targets(y: ArrayLike, classes: Classes) -> NDArray[Any]:
@@ -65,15 +68,15 @@ def class_targets(y: ArrayLike, classes: Classes) -> NDArray[Any]:
             'does not add up to 1; for several labels a picture, use loss="binary_cross_entropy"',
         )
         return table
-    labels, places = _distinct(y)
-    indices = {label: index for index, label in enumerate(classes)}
-    for label in labels:
-        if label not in indices:
-            raise ValueError(
-                f"the label {label!r} is not among the model's {len(classes)} classes: "
-                f"{reprlib.repr(list(classes))}"
-            )
-    return np.array([indices[label] for label in labels], np.int32)[places]
+    labels, places = np.unique(_labels(y), return_inverse=True)
+    indices = {label: index for index, label in enumerate(classes) if label is not None}
+    try:
+        return np.array([indices[label] for label in labels.tolist()], np.int32)[places]
+    except KeyError as error:
+        raise ValueError(
+            f"the label {error} is not among the model's {len(indices)} classes: "
+            f"{reprlib.repr(list(indices))}"
+        ) from None
 
 
 def _has_rows(array: NDArray[Any]) -> bool:
@@ -82,8 +85,8 @@ def _has_rows(array: NDArray[Any]) -> bool:
     return math.prod(array.shape[1:]) != 1
 
 
-def _distinct(y: ArrayLike) -> tuple[list[Label], NDArray[np.intp]]:
-    """The sorted labels as plain Python values, and each sample's place among them."""
+def _labels(y: ArrayLike) -> NDArray[Any]:
+    """One integer, boolean or string for each sample."""
     # NumPy would turn a list's missing values into the string "nan".
     array = np.asarray(y, object if isinstance(y, list | tuple) else None).ravel()
     if array.dtype == object:
@@ -99,8 +102,7 @@ def _distinct(y: ArrayLike) -> tuple[list[Label], NDArray[np.intp]]:
         array = np.strings.decode(array)
     if array.dtype.kind not in "biuUT":
         raise ValueError("labels must all be integers or all be strings, with none missing")
-    labels, places = np.unique(array, return_inverse=True)
-    return labels.tolist(), places
+    return array
 
 
 def _require_rows(good: NDArray[np.bool_], fault: str) -> None:

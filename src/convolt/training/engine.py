@@ -31,6 +31,12 @@ class Compiled:
     seconds: float
     steps: int = 1
 
+    def run(self, tables: Arrays, order: Array, arguments: Arrays) -> dict[str, Array]:
+        began = time.perf_counter()
+        results = self.executable.run(tables, order, arguments)
+        self.pace(-(-len(order) // self.executable.batch), time.perf_counter() - began)
+        return results
+
     def pace(self, steps: int, seconds: float) -> None:
         """Long calls keep Python out of the way; short ones keep progress and Ctrl-C alive."""
         fitting = int(steps * self.seconds / max(seconds, 1e-6))
@@ -87,7 +93,8 @@ class Engine:
                 self._compiled[job] = Compiled(executable, (settings, batch), seconds)
             variables = self._compiled[job].executable.program.variables
             for name in variables.keys() - self._variables.keys():
-                self.declare(name, partial(np.zeros, variables[name].shape, variables[name].dtype))
+                zero = np.zeros((), variables[name].dtype)
+                self.declare(name, partial(np.broadcast_to, zero, variables[name].shape))
             self._initialize(variables)
             return self._compiled[job]
 
@@ -95,23 +102,28 @@ class Engine:
         self, compiled: Compiled, tables: Arrays, rows: Array, **arguments: float
     ) -> dict[str, Array]:
         """Run a program that updates nothing on any number of rows, with constant arguments."""
-        executable, done = compiled.executable, 0
-        if not len(rows):
-            outputs = executable.program.outputs
-            return {name: np.empty((0, *x.shape[1:]), x.dtype) for name, x in outputs.items()}
-        parts = []
+        batch, outputs = compiled.executable.batch, compiled.executable.program.outputs
+        whole = {
+            name: np.empty(
+                (len(rows), *x.shape[1:]) if x.batched else (-(-len(rows) // batch), *x.shape),
+                x.dtype,
+            )
+            for name, x in outputs.items()
+        }
+        done = 0
         while done < len(rows):
-            order = rows[done : done + compiled.steps * executable.batch]
-            steps = -(-len(order) // executable.batch)
-            each = {name: np.full(steps, value) for name, value in arguments.items()}
+            order = rows[done : done + compiled.steps * batch]
+            each = {name: np.full(-(-len(order) // batch), x) for name, x in arguments.items()}
             with self.lock:
-                began = time.perf_counter()
-                parts.append(executable.run(tables, order, each))
-                compiled.pace(steps, time.perf_counter() - began)
+                part = compiled.run(tables, order, each)
+            if len(order) == len(rows):
+                return part
+            for name, array in part.items():
+                whole[name][done if outputs[name].batched else done // batch :][: len(array)] = (
+                    array
+                )
             done += len(order)
-        if len(parts) == 1:
-            return parts[0]
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return whole
 
     def reopened(self, device: str, threads: int | None, precision: str) -> Engine:
         """A new engine with the same variables."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import overload
 
 from convolt.training.tables import Table, Tabular
 
@@ -12,7 +13,8 @@ from convolt.training.tables import Table, Tabular
 class History(Tabular):
     """Holds "loss", "accuracy", "validation_loss" and "validation_accuracy", where they apply.
 
-    `history["loss"]` has one number an epoch. Training scores are means over the epoch's steps.
+    `history["loss"]` has one number an epoch, and `history[-1]` the last epoch's scores. Training
+    scores are means over the epoch's steps.
     """
 
     epochs: list[dict[str, float]] = field(default_factory=list)
@@ -23,10 +25,16 @@ class History(Tabular):
     def __contains__(self, name: str) -> bool:
         return name in self.keys()
 
-    def __getitem__(self, name: str) -> list[float]:
-        if name not in self:
-            raise KeyError(f"the history has no {name!r}, only {', '.join(self.keys())}")
-        return [scores[name] for scores in self.epochs]
+    @overload
+    def __getitem__(self, key: str) -> list[float]: ...
+    @overload
+    def __getitem__(self, key: int) -> dict[str, float]: ...
+    def __getitem__(self, key: str | int) -> list[float] | dict[str, float]:
+        if not isinstance(key, str):
+            return self.epochs[key]
+        if key not in self:
+            raise KeyError(f"the history has no {key!r}, only {', '.join(self.keys())}")
+        return [scores[key] for scores in self.epochs]
 
     def __iter__(self) -> Iterator[dict[str, float]]:
         return iter(self.epochs)

@@ -10,7 +10,7 @@ from convolt import graph
 from convolt.backends.device import Array, Arrays
 from convolt.graph import Program, Value
 from convolt.nn.layers import flatten
-from convolt.training.inputs import rows_of
+from convolt.training.inputs import joined, rows_of
 from convolt.training.metrics import Evaluation, truth_of
 from convolt.training.network import Network
 from convolt.training.parallel import World
@@ -50,6 +50,8 @@ def probabilities_of(network: Network, logits: Value, temperature: Value | float
             f"the model gives {network.output_shape}, not a score for each class, so it has no "
             "probabilities: use model(x)"
         )
+    if spare := network.spare_outputs:
+        logits = graph.narrow(flatten(logits), 1, 0, logits.size - spare)
     return network.loss.probabilities(logits / temperature)
 
 
@@ -68,7 +70,7 @@ def evaluate(
     network: Network, samples: Array, targets: Array, rows: Array, world: World
 ) -> Evaluation:
     """Score these rows. Each rank of the world computes its share."""
-    logits = np.concatenate(world.gather(outputs(network, samples, world.share(rows))))
+    logits = joined(world.gather(outputs(network, samples, world.share(rows))))
     targets = targets[rows]
 
     def build() -> Program:

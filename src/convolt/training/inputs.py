@@ -23,6 +23,8 @@ _PICTURES = (*_PATHS, Image.Image)
 _PIXEL_TYPES = (np.uint8, np.uint16)
 _BRIGHTEST_FLOAT = 8
 """Floats above this are not pixels on the scale of 0–1, however they were filtered."""
+_MOST_OUTLIERS = 0.1
+"""The share of the non-zero values that may be brighter all the same."""
 _BLOCK_IN_CACHE = 2**17
 _DECODED_AT_ONCE = 2**27
 
@@ -86,13 +88,13 @@ def checked_scale(samples: Array, pixels: bool | None) -> bool | None:
                 "trained on much larger floats: pass floats on the scale that it was trained on"
             )
         return True
-    low, high = _finite_range(samples)
-    if pixels and high > _BRIGHTEST_FLOAT:
+    low, high, bright = _finite_range(samples)
+    if pixels and bright:
         raise ValueError(
             f"x holds floats up to {high:g}, but the model was trained on pixels scaled to 0–1: "
             "pass uint8, or divide by 255"
         )
-    if high > _BRIGHTEST_FLOAT:
+    if bright:
         return False
     return True if samples.ndim == 4 and low >= 0 and high <= 1 else None
 
@@ -123,6 +125,11 @@ def in_pieces(x: Any, shape: Shape) -> Iterator[Any]:
         return
     files, size = picture_files(paths), max(1, _DECODED_AT_ONCE // math.prod(shape))
     yield from (files[start : start + size] for start in range(0, len(files), size))
+
+
+def joined(parts: Sequence[Array]) -> Array:
+    """Their rows in one array. A single part is not copied."""
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def _is_rgb(x: Any, ndim: int, shape: Shape) -> bool:
@@ -164,8 +171,9 @@ def _shaped(array: Array, shape: Shape) -> Array:
     raise ValueError(f"x has shape {array.shape}, but the model takes {wanted}{hint}")
 
 
-def _finite_range(samples: Array) -> tuple[float, float]:
-    low, high = math.inf, -math.inf
+def _finite_range(samples: Array) -> tuple[float, float, bool]:
+    """The least and the largest value, and whether too many are too bright for pixels of 0–1."""
+    low, high, bright, lit = math.inf, -math.inf, 0, 0
     flat = samples.reshape(-1)
     for start in range(0, len(flat), _BLOCK_IN_CACHE):
         block = flat[start : start + _BLOCK_IN_CACHE]
@@ -174,4 +182,7 @@ def _finite_range(samples: Array) -> tuple[float, float]:
             sample = (start + int(np.isfinite(block).argmin())) // samples[0].size
             raise ValueError(f"sample {sample} of x holds NaN, or a value infinite in float32")
         low, high = min(low, least), max(high, most)
-    return low, high
+        if most > _BRIGHTEST_FLOAT:
+            bright += int(np.count_nonzero(block > _BRIGHTEST_FLOAT))
+            lit += int(np.count_nonzero(block != 0))
+    return low, high, bright > _MOST_OUTLIERS * lit

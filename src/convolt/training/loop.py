@@ -59,7 +59,7 @@ class Run:
     def __init__(self, network: Network, data: Data, plan: Plan) -> None:
         self.network, self.data, self.plan, self.world = network, data, plan, world()
         self.turns = np.atleast_2d(data.train.rows)
-        self.count = self.turns.shape[1]
+        self.count = len(self.turns[0])
         self.batch = min(plan.batch_size, planned_batch(self.count))
         self.steps_per_epoch = -(-self.count // self.batch)
         self.total_steps = plan.epochs * self.steps_per_epoch

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from convolt.backends.device import Array
+from convolt.errors import whole
 from convolt.training.tables import Table, Tabular
 
 _Z_95 = NormalDist().inv_cdf(0.975)
@@ -64,8 +65,7 @@ class Evaluation(Tabular):
     def top_k(self, k: int) -> float:
         """The share of samples whose class is among the k likeliest. Earlier classes win ties."""
         self._require_exclusive("top_k")
-        if k < 1:
-            raise ValueError(f"top_k: k must be at least 1, not {k}")
+        k = whole("top_k: k", k)
         own = np.take_along_axis(self.outputs, self.truth[:, None], axis=1)
         earlier = np.arange(self.outputs.shape[1]) < self.truth[:, None]
         ahead = np.where(earlier, self.outputs >= own, self.outputs > own)
@@ -102,9 +102,9 @@ class Evaluation(Tabular):
         scores: dict[str, Any] = {"loss": self.loss, "count": self.count}
         if self.classes is None:
             return {**scores, "mean_absolute_error": self.mean_absolute_error}
-        names = ["classes", "precision", "recall", "f1", "support"] + [
-            "confusion"
-        ] * self._exclusive
+        names = ["classes", "precision", "recall", "f1", "support"]
+        if self._exclusive:
+            names.append("confusion")
         arrays = {name: getattr(self, name).tolist() for name in names}
         return {"accuracy": self.accuracy, "interval": list(self.interval), **scores, **arrays}
 
@@ -139,16 +139,13 @@ class Evaluation(Tabular):
         return np.asarray(np.count_nonzero(answers, axis=0))
 
 
-def answers(scores: Array, task: str, threshold: float = 0.5) -> Array:
-    """Rows of scores as decisions: the best class, or a yes or no for each of several labels."""
-    flat = scores.reshape(len(scores), math.prod(scores.shape[1:]))
-    return flat.argmax(axis=1) if task == "classification" else flat > threshold
-
-
 def truth_of(targets: Array, task: str) -> Array:
     """A loss's table of targets as `Evaluation.truth`."""
-    return targets if task == "regression" or targets.ndim == 1 else answers(targets, task)
+    if task == "regression" or targets.ndim == 1:
+        return targets
+    rows = targets.reshape(len(targets), -1)
+    return rows.argmax(axis=1) if task == "classification" else rows > 0.5
 
 
-def _ratio(part: Array, whole: Array) -> Array:
-    return np.asarray(part / np.maximum(whole, 1))
+def _ratio(part: Array, total: Array) -> Array:
+    return np.asarray(part / np.maximum(total, 1))

@@ -6,8 +6,7 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from types import MappingProxyType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,6 +32,16 @@ class Trace:
     output: Value
 
 
+class Weights(dict[str, Array]):
+    """Copies of a model's weights. To assign to one would change nothing, so that is refused."""
+
+    def __setitem__(self, name: str, array: Array) -> NoReturn:
+        raise TypeError(f"weights are read-only copies: use set_weights({{{name!r}: array}})")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
 class Network:
     """The state of a `Model`, which the rest of this package works on."""
 
@@ -53,13 +62,12 @@ class Network:
         self.layers = nn.checked_layers("Model: layers", layers)
         self.input_shape = _checked_shape(input_shape)
         self.loss = nn.as_loss(loss)
-        nn.describe(
-            [*self.layers, self.loss]
-        )  # What could not be saved is refused before training.
+        nn.describe([*self.layers, self.loss])  # Refuses now what could not be saved later.
         self.seed = whole("Model: seed", seed, 0)
         self.normalization = normalization
         self.given_resize = resize
         self.given_classes: list[Any] | None = None
+        """The label of each output, once settled; None for each spare output at the end."""
         self.pixels: bool | None = True if resize else None
         """Whether the model has learned from values of 0–1, from far larger ones, or neither."""
         self.frozen: frozenset[str] = frozenset()
@@ -118,17 +126,18 @@ class Network:
     def compile(
         self, job: Hashable, settings: object, build: Callable[[], Program], batch: int
     ) -> Compiled:
-        return self.engine.compile(job, (settings, self.normalization, self.loss), build, batch)
+        own = (self.normalization, self.loss, self.spare_outputs)
+        return self.engine.compile(job, (settings, own), build, batch)
 
     # Weights
 
     @property
-    def weights(self) -> Mapping[str, Array]:
+    def weights(self) -> Weights:
         """Read-only copies, by name, in layer order."""
         arrays = self.engine.read(self.structure.weights)
         for array in arrays.values():
             array.flags.writeable = False
-        return MappingProxyType(arrays)
+        return Weights(arrays)
 
     def set_weights(self, weights: Mapping[str, ArrayLike]) -> None:
         """Replace some or all weights. If one of them is wrong, none is replaced."""
@@ -216,17 +225,25 @@ class Network:
         """The label of each output: its index, until labels are set or `fit` has mapped them."""
         if self.task == "regression":
             return None
-        return np.array(self.given_classes or range(math.prod(self.output_shape)))
+        labels = self.given_classes or range(math.prod(self.output_shape))
+        return np.array([label for label in labels if label is not None])
 
     @classes.setter
     def classes(self, classes: Iterable[Any]) -> None:
-        labels, count = np.array(list(classes)), math.prod(self.output_shape)
-        if labels.dtype.kind not in "biuU" or not labels.shape == np.unique(labels).shape == (
-            count,
-        ):
+        given, count = list(classes), math.prod(self.output_shape)
+        labels = np.array([label for label in given if label is not None])
+        spare = given[len(labels) :]
+        distinct = labels.dtype.kind in "biuU" and labels.shape == np.unique(labels).shape
+        if not distinct or len(given) != count or any(label is not None for label in spare):
             expected = f"{count} different integers or strings, one for each output"
-            raise invalid("Model: classes", classes, expected)
-        self.given_classes = labels.tolist()
+            raise invalid("Model: classes", given, expected)
+        self.given_classes = labels.tolist() + spare
+
+    @property
+    def spare_outputs(self) -> int:
+        """How many of the last outputs stand for no class, since `fit` met too few labels."""
+        spare = (self.given_classes or []).count(None)
+        return spare if self.task == "classification" else 0
 
     def targets(self, y: ArrayLike, count: int, classes: list[Any] | None = None) -> Array:
         """Labels or targets for `count` samples, checked, as the table that the loss reads."""

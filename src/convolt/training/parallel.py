@@ -111,7 +111,7 @@ def world() -> World:
     except (ImportError, RuntimeError) as error:
         raise ImportError(
             "this process was started by an MPI launcher, and training across its ranks needs "
-            f"mpi4py and an MPI library: pip install 'convolt[mpi]' ({error})"
+            f"mpi4py and an MPI library: pip install mpi4py, which is the mpi extra ({error})"
         ) from error
     if sizes and joined.size != int(sizes[0]):
         raise ImportError(

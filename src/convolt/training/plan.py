@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from convolt import nn
 from convolt.backends.device import Array
 from convolt.data import Augmentation
-from convolt.data.splits import fingerprints, split_groups
+from convolt.data.splits import TooFewPictures, fingerprints, split_groups
 from convolt.errors import choice, invalid, not_negative, suggestion
 from convolt.training.callbacks import Callback, EarlyStopping
 from convolt.training.inputs import checked_scale
@@ -93,7 +93,8 @@ def prepare(
     train, held = Part(samples, targets, _checked_rows(rows, len(samples))), None
     pixels = pixels if network.pixels is None else network.pixels
     if isinstance(validation, Real):
-        train, held = _split(network, train, float(validation))
+        if validation:
+            train, held = _split(network, train, float(validation))
     elif isinstance(validation, tuple | list) and len(validation) == 2:
         others = network.samples(validation[0])
         checked_scale(others, pixels)
@@ -105,9 +106,8 @@ def prepare(
     if class_weights is not None:
         if network.task != "classification" or classes is None:
             raise ValueError("fit: class_weights are for models that give each sample one class")
-        factors = _class_factors(
-            class_weights, classes, truth_of(targets, network.task)[train.rows.ravel()]
-        )
+        truth = truth_of(targets, network.task)[train.rows.ravel()]
+        factors = _class_factors(class_weights, classes, truth)
         weights = factors[targets] if targets.ndim == 1 else targets @ factors
     return Data(train, held, weights, classes, pixels)
 
@@ -127,7 +127,10 @@ def _split(network: Network, part: Part, fraction: float) -> tuple[Part, Part]:
         raise invalid("fit: validation", fraction, "a pair (x, y) when epochs differ in their rows")
     classifies = network.task == "classification"
     labels = truth_of(part.y, network.task)[part.rows] if classifies else None
-    kept, held = split_groups(fingerprints(part.x)[part.rows], labels, fraction, network.seed)
+    try:
+        kept, held = split_groups(fingerprints(part.x)[part.rows], labels, fraction, network.seed)
+    except TooFewPictures:  # Each class is one sample, repeated: its copies must then part.
+        kept, held = split_groups(part.rows, labels, fraction, network.seed)
     return part._replace(rows=part.rows[kept]), part._replace(rows=part.rows[held])
 
 
@@ -137,12 +140,12 @@ def _class_factors(weights: ClassWeights, classes: list[Any], truth: Array) -> A
         counts = np.bincount(truth, minlength=len(classes))
         return np.float32(len(truth) / np.count_nonzero(counts)) / counts.clip(1).astype(np.float32)
     if not isinstance(weights, Mapping):
-        if np.shape(weights) != (len(classes),):
+        if np.shape(weights) != (len(classes) - classes.count(None),):
             raise invalid("fit: class_weights", weights, "a number for each class")
-        weights = dict(zip(classes, weights, strict=True))
-    for label in weights.keys() - set(classes):
-        near = suggestion(label, map(str, classes))
-        raise ValueError(f"fit: class_weights names {label!r}, which is no class{near}")
+        weights = dict(zip(classes, weights, strict=False))
+    if unknown := [label for label in weights if label not in classes]:
+        near = suggestion(unknown[0], map(str, classes))
+        raise ValueError(f"fit: class_weights names {unknown[0]!r}, which is no class{near}")
     factors = [not_negative("fit: a class weight", weights.get(label, 1)) for label in classes]
     return np.array(factors, np.float32)
 

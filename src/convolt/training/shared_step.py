@@ -63,7 +63,7 @@ class SharedStepper(Stepper):
     def _gradient_program(self) -> Program:
         share = graph.argument("share")
         buffer = graph.concat([graph.reshape(x * share, (x.size,)) for x in self._parts()])
-        return Program({"buffer": buffer, **self._logits(self._step)})
+        return Program({"buffer": buffer, **self._answers(self._step)})
 
     def _update_program(self) -> Program:
         parts, step = self._parts(), self._step

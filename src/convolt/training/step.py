@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -12,9 +11,10 @@ from convolt import graph, nn
 from convolt.backends.device import Array, Arrays
 from convolt.data import Augmentation
 from convolt.graph import Program, Value
+from convolt.nn.layers import flatten
 from convolt.training.engine import planned_batch
-from convolt.training.inputs import rows_of
-from convolt.training.metrics import answers, truth_of
+from convolt.training.inputs import joined, rows_of
+from convolt.training.metrics import truth_of
 from convolt.training.network import Network
 
 _LARGEST_FINITE = float(np.finfo(np.float32).max)
@@ -66,6 +66,13 @@ def guarded(updates: Mapping[Value, Value], loss: Value) -> dict[Value, Value]:
     return kept
 
 
+def _argmax(scores: Value) -> Value:
+    """The place of each row's first maximum."""
+    is_less = scores < graph.reduce_max(scores, 1, keepdims=True)
+    places = graph.constant(-np.arange(scores.size))
+    return -graph.reduce_max(graph.where(is_less, -scores.size, places), 1)
+
+
 def rule_of(optimizer: nn.Optimizer) -> object:
     """All that shapes an optimizer's graph and state: the rate is a run-time argument."""
     return type(optimizer), {**vars(optimizer), "lr": None}
@@ -98,9 +105,7 @@ class Stepper:
         self._compile()
 
     def run(self, order: Array, arguments: Arrays) -> Steps:
-        began = time.perf_counter()
-        results = self.compiled.executable.run(self.tables, order, arguments)
-        self.compiled.pace(len(results["loss"]), time.perf_counter() - began)
+        results = self.compiled.run(self.tables, order, arguments)
         return Steps(results["loss"], self._count_right([results], order))
 
     def _compile(self) -> None:
@@ -110,7 +115,7 @@ class Stepper:
         step = self._backward(self.batch)
         updates = step.trace.updates | self.optimizer.updates(step.weights, step.gradients)
         return Program(
-            {"loss": step.watched_loss(), **self._logits(step)}, guarded(updates, step.loss)
+            {"loss": step.watched_loss(), **self._answers(step)}, guarded(updates, step.loss)
         )
 
     def _backward(self, rows: int) -> Backward:
@@ -124,15 +129,19 @@ class Stepper:
             )
         return step
 
-    def _logits(self, step: Backward) -> dict[str, Value]:
+    def _answers(self, step: Backward) -> dict[str, Value]:
         """The output from which `_count_right` works, if the model has classes."""
-        return {} if self.network.task == "regression" else {"logits": step.trace.output}
+        if self.network.task == "regression":
+            return {}
+        with graph.labelled("loss"):
+            logits = flatten(step.trace.output)
+            return {"answers": logits > 0 if self.network.task == "multilabel" else _argmax(logits)}
 
     def _count_right(self, results: Sequence[Arrays], rows: Array) -> int:
         task = self.network.task
         if task == "regression" or not results:
             return 0
-        given = answers(np.concatenate([result["logits"] for result in results]), task, 0)
+        given = joined([result["answers"] for result in results])
         return int(np.count_nonzero(given == truth_of(self.tables["y"][rows], task)))
 
 

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from convolt.data import ResizeRule
 from convolt.errors import choice, whole
-from convolt.graph import Shape, rows
+from convolt.graph import Shape
 from convolt.model import Model
-from convolt.nn import Layer, trace
+from convolt.nn import Layer
 from convolt.nn.targets import Classes
 from convolt.training.inputs import Normalization
 from convolt.zoo import imagenet, small
@@ -70,8 +68,9 @@ def build(
 ) -> Model:
     """An untrained model. `classes` is their number or their labels; `options` go to `Model`."""
     architecture = ARCHITECTURES[choice("the architecture", name, ARCHITECTURES)]
-    if isinstance(classes, list | tuple | np.ndarray):
-        options["classes"], classes = classes, len(classes)
+    if isinstance(classes, Iterable):
+        options["classes"] = list(classes)
+        classes = len(options["classes"])
     count = architecture.classes if classes is None else whole("classes", classes)
     shape = architecture.input_shape if input_shape is None else input_shape
     return Model(architecture.layers(count), shape, **options)
@@ -96,8 +95,8 @@ def pretrained(
         resize=ResizeRule("crop", "bicubic", release.keep, eight_bit=True),
         **options,
     )
-    declared = trace(model.layers, rows("x", model.input_shape)).weights
-    model.set_weights(read_weights(path, {key: w.value.shape for key, w in declared.items()}, name))
+    shapes = {key: weight.value.shape for key, weight in model.structure.weights.items()}
+    model.set_weights(read_weights(path, shapes, name))
     if weights is None:
         model.notes["pretrained"] = {"weights": release.repository, "licence": release.licence}
     return model

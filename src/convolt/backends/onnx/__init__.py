@@ -3,6 +3,6 @@
 try:
     from convolt.backends.onnx.lowering import export
 except ModuleNotFoundError as error:
-    raise ImportError(f'exporting needs ONNX ({error}): pip install "convolt[onnx]"') from error
+    raise ImportError(f"exporting needs the onnx extra ({error}): pip install onnx") from error
 
 __all__ = ["export"]

@@ -4,8 +4,8 @@ try:
     from convolt.backends.xla.device import XlaDevice
 except ModuleNotFoundError as error:
     raise ImportError(
-        f'this device needs JAX ({error}): pip install "convolt[gpu]" for an NVIDIA GPU, '
-        'or "convolt[xla]" for the processor'
+        f'this device needs JAX ({error}): pip install "jax[cuda12]", which is the gpu extra, '
+        "for an NVIDIA GPU, or plain jax for the processor"
     ) from error
 
 __all__ = ["XlaDevice"]

@@ -31,7 +31,7 @@ class XlaDevice(Device):
         except RuntimeError as error:
             raise OSError(
                 f"JAX finds no {'GPU' if require_gpu else 'device'} ({error}). Check the driver "
-                'with nvidia-smi and pip install "convolt[gpu]", or use the device "cpu"'
+                'with nvidia-smi and pip install "jax[cuda12]", or use the device "cpu"'
             ) from error
         self.precision = precision
         self.mesh = Mesh(np.array(devices), ("rows",))
