@@ -141,6 +141,7 @@ def test_weights_are_read_only_and_follow_the_seed():
         ("dense1.kernal", np.zeros((36, 3)), "Did you mean 'dense1.kernel'"),
         ("dense1.kernel", np.zeros((3, 36)), r"dense1.kernel' must be \(36, 3\), not \(3, 36\)"),
         ("dense1.kernel", np.full((36, 3), np.nan), "NaN"),
+        ("dense1.kernel", np.full((36, 3), 1j), "complex"),
     ],
 )
 def test_one_wrong_weight_means_that_none_is_set(name, array, message):
@@ -160,6 +161,8 @@ def test_one_wrong_weight_means_that_none_is_set(name, array, message):
         ({"classes": ["a", "b"]}, "3 different"),
         ({"classes": ["a", None, "b"]}, "3 different"),
         ({"layers": [Dense]}, "not the class Dense"),
+        ({"normalization": (0, 1)}, "like Normalization"),
+        ({"resize": "crop"}, "like ResizeRule"),
         ({"threads": 0}, "threads"),
         ({"normalization": Normalization((0, 0, 0))}, "1 channels"),
     ],

@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 _LARGEST = np.finfo(np.float32).max.item()
 
@@ -95,6 +96,22 @@ def not_negative(what: str, value: object) -> float:
 def fraction(what: str, value: object) -> float:
     """From 0 up to, but not including, 1."""
     return number(what, value, at_least=0, below=1)
+
+
+def real_array(what: str, value: Any) -> NDArray[Any]:
+    """An array of booleans, integers or floats. Copied only if need be."""
+    if np.ma.is_masked(value):
+        raise ValueError(f"{what} has masked values: fill them first")
+    try:
+        array = np.asarray(value)
+        if array.dtype == object:  # Such as a pandas column of arrays.
+            array = np.array(array.tolist())
+    except ValueError as error:
+        raise ValueError(f"the entries of {what} differ in shape: {error}") from None
+    if array.dtype.kind not in "biuf":
+        expected = "that of real numbers, with none missing"
+        raise invalid(f"the type of {what}", array.dtype.name, expected)
+    return array
 
 
 def flag(what: str, value: object) -> bool:

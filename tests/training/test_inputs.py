@@ -69,6 +69,8 @@ def with_value(value):
         (X.astype(np.int64), "may or may not be pixels"),
         (X * 1j, "complex"),
         ([FLOATS[0], FLOATS[1, 1:]], "differ in shape"),
+        ([X[0], FLOATS[1]], "mixes float32 and uint8"),
+        (pd.Series([X[0], X[1].astype(np.uint16)]), "mixes uint16 and uint8"),
         (None, "real numbers"),
     ],
 )

@@ -168,6 +168,7 @@ def test_spare_outputs_are_never_an_answer(names, tmp_path):
     powers = np.exp(model(X)[:, :2])
     assert_allclose(model.predict_proba(X), powers / powers.sum(1, keepdims=True), atol=1e-5)
     assert model.evaluate(X, y).confusion.tolist() == [[32, 0], [0, 16]]
+    assert model.evaluate(X, np.eye(2)[Y % 2]).loss == pytest.approx(model.evaluate(X, y).loss)
 
 
 def test_of_equal_scores_the_first_is_the_answer():
@@ -281,7 +282,7 @@ def test_early_stopping_restores_the_best_weights_however_training_ends(epochs, 
 def test_small_gains_do_not_renew_patience():
     history = History([{"accuracy": score} for score in (0.5, 0.7, 0.705, 0.706)])
     assert EarlyStopping(2, monitor="accuracy", min_delta=0.01)(None, history)
-    assert not EarlyStopping(2, monitor="accuracy")(None, history)
+    assert not EarlyStopping(2, monitor="Accuracy")(None, history)
 
 
 def test_progress_goes_to_standard_error_and_only_on_request(capsys):
@@ -307,7 +308,7 @@ def test_progress_goes_to_standard_error_and_only_on_request(capsys):
         ({"augment": True}, "Augmentation"),
         ({"rows": [48]}, "rows"),
         ({"class_weights": {7: 1}}, "7, which is no class"),
-        ({"callbacks": [EarlyStopping()]}, "monitor must be one of loss, accuracy"),
+        ({"callbacks": [EarlyStopping()]}, "only loss, accuracy.* pass validation"),
         ({"resume": True}, "needs the checkpoint"),
     ],
 )

@@ -45,7 +45,7 @@ def checked_activation(what: str, value: object) -> ActivationLike:
         return choice(what, value, ACTIVATIONS)
     except ArgumentError as error:
         advice = "One of your own must first be defined with @register_activation."
-        if value in ("softmax", "linear"):
+        if str(value) in ("softmax", "linear"):
             advice = "Leave it out: a model gives raw scores, and the loss applies any softmax."
         raise ArgumentError(f"{error}\n{advice}") from None
 

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from convolt.errors import real_array
 from convolt.graph import Shape
 
 Label: TypeAlias = int | float | str | bool
@@ -19,16 +20,13 @@ Classes: TypeAlias = Sequence[Label | None]
 
 def numeric_targets(y: ArrayLike, shape: Shape) -> NDArray[np.float32]:
     """Finite numbers in the shape of the outputs. Only axes of length 1 may differ."""
-    array = np.asarray(y)
+    array = real_array("y", y)
     if not array.ndim or _squeezed(array.shape[1:]) != _squeezed(shape):
         raise ValueError(
             f"the targets have shape {array.shape}, but the model gives {shape} for each sample"
         )
-    try:
-        with np.errstate(over="ignore"):
-            table = np.require(array.reshape(len(array), *shape), np.float32, ("C", "A"))
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"this loss takes numbers as targets: {error}") from None
+    with np.errstate(over="ignore"):
+        table = np.require(array.reshape(len(array), *shape), np.float32, ("C", "A"))
     _require_rows(np.isfinite(table), "is NaN or infinite")
     return table
 
@@ -60,16 +58,16 @@ def find_classes(y: ArrayLike, count: int) -> list[Label | None]:
 
 def class_targets(y: ArrayLike, classes: Classes) -> NDArray[Any]:
     """An int32 index for each label, or float32 rows for one-hot or soft rows."""
-    array = np.asarray(y)
-    if _has_rows(array):
-        table = unit_targets(array, (len(classes),))
+    indices = {label: index for index, label in enumerate(classes) if label is not None}
+    if _has_rows(np.asarray(y)):
+        table = unit_targets(y, (len(indices),))
         _require_rows(
             abs(table.sum(axis=1) - 1) < 0.02,
             'does not add up to 1; for several labels a picture, use loss="binary_cross_entropy"',
         )
-        return table
+        spare = len(classes) - len(indices)
+        return np.pad(table, ((0, 0), (0, spare))) if spare else table
     labels, places = np.unique(_labels(y), return_inverse=True)
-    indices = {label: index for index, label in enumerate(classes) if label is not None}
     try:
         return np.array([indices[label] for label in labels.tolist()], np.int32)[places]
     except KeyError as error:
@@ -87,6 +85,8 @@ def _has_rows(array: NDArray[Any]) -> bool:
 
 def _labels(y: ArrayLike) -> NDArray[Any]:
     """One integer, boolean or string for each sample."""
+    if np.ma.is_masked(y):
+        raise ValueError("y has masked labels: leave their samples out")
     # NumPy would turn a list's missing values into the string "nan".
     array = np.asarray(y, object if isinstance(y, list | tuple) else None).ravel()
     if array.dtype == object:
@@ -95,7 +95,7 @@ def _labels(y: ArrayLike) -> NDArray[Any]:
             _require_rows(np.array(kinds), "is missing, or is no string like the others")
         array = np.array(array.tolist())
     if array.dtype.kind == "f":
-        _require_rows(np.isfinite(array), "is NaN or infinite")
+        _require_rows(abs(array) < np.float64(2**63), "is NaN, or too large for a class")
         _require_rows(array % 1 == 0, 'is a fraction, not a class; for regression use loss="mse"')
         array = array.astype(np.int64)
     if array.dtype.kind == "S":

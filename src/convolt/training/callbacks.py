@@ -7,11 +7,13 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeAlias
 
-from convolt.errors import not_negative, whole
+from convolt.errors import choice, not_negative, whole
 from convolt.training.history import History
 
 Callback: TypeAlias = Callable[[Any, History], object]
 """Takes the model and the history so far. Returning True stops training."""
+
+_SCORES = ("loss", "accuracy", "validation_loss", "validation_accuracy")
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class EarlyStopping:
     min_delta: float = 0.0
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "monitor", choice("EarlyStopping: monitor", self.monitor, _SCORES))
         whole("EarlyStopping: patience", self.patience, 0)
         not_negative("EarlyStopping: min_delta", self.min_delta)
 

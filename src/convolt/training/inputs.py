@@ -15,7 +15,7 @@ from convolt import graph
 from convolt.backends.device import Array
 from convolt.data import ResizeRule, picture_files, read_pictures
 from convolt.data.memory import allocate
-from convolt.errors import invalid, number, positive
+from convolt.errors import invalid, number, positive, real_array
 from convolt.graph import DType, Shape, Value
 
 _PATHS = (str, os.PathLike)
@@ -56,7 +56,8 @@ def rows_of(name: str, table: Array) -> Value:
 
 def as_samples(x: Any, shape: Shape) -> Array:
     """A C-contiguous array of (N, *shape): pixels, or else float32. Copied only if need be."""
-    array = _shaped(_numbers(x), shape)
+    _require_one_scale(x)
+    array = _shaped(real_array("x", x), shape)
     pixels = array.dtype.type in _PIXEL_TYPES
     integers = not pixels and array.dtype.kind in "iu" and len(shape) == 3 and array.size
     if integers and array.min() >= 0 and 64 <= array.max() <= 255:
@@ -138,18 +139,13 @@ def _is_rgb(x: Any, ndim: int, shape: Shape) -> bool:
     return is_pixels and x.ndim == ndim and x.shape[-1] == 3 and x.shape[-3:] != shape
 
 
-def _numbers(x: Any) -> Array:
-    if np.ma.is_masked(x):
-        raise ValueError("x has masked values: fill them first")
-    try:
-        array = np.asarray(x)
-        if array.dtype == object:  # Such as a pandas column of arrays.
-            array = np.array(array.tolist())
-    except ValueError as error:
-        raise ValueError(f"the samples of x differ in shape: {error}") from None
-    if array.dtype.kind not in "biuf":
-        raise invalid("the type of x", array.dtype.name, "that of real numbers, with none missing")
-    return array
+def _require_one_scale(x: Any) -> None:
+    """NumPy would join pixels and other numbers without scaling the pixels."""
+    if isinstance(x, list | tuple) or (getattr(x, "dtype", None) == np.dtype(object) and x.ndim):
+        types = {item.dtype.type for item in x if isinstance(item, np.ndarray)}
+        if len(types) > 1 and not types.isdisjoint(_PIXEL_TYPES):
+            names = " and ".join(sorted(kind.__name__ for kind in types))
+            raise ValueError(f"x mixes {names} samples, which are on different scales")
 
 
 def _fits(given: Shape, shape: Shape) -> bool:

@@ -11,7 +11,6 @@ import numpy as np
 from convolt import nn
 from convolt.backends.device import Array
 from convolt.data.memory import prefetch
-from convolt.errors import choice
 from convolt.machine import available_cores
 from convolt.training import inference
 from convolt.training.checkpoint import Checkpoint, Saver
@@ -71,8 +70,12 @@ class Run:
         )
         self.best: dict[str, Array] = {}
         self.saver: Saver | None = None
-        if plan.stopper:
-            choice("EarlyStopping: monitor", plan.stopper.monitor, self._score_names())
+        if plan.stopper and plan.stopper.monitor not in self._score_names():
+            raise ValueError(
+                f"EarlyStopping monitors {plan.stopper.monitor}, but this fit has only "
+                f"{', '.join(self._score_names())}: choose another monitor"
+                + ("" if data.validation else ", or pass validation")
+            )
 
     def train(self, checkpoint: Checkpoint | None, resume: bool, shown: bool) -> History:
         network, plan = self.network, self.plan

@@ -15,7 +15,7 @@ from convolt import graph, nn
 from convolt.backends.device import Array
 from convolt.data import ResizeRule, unit_pixels
 from convolt.data.resizing import deepened
-from convolt.errors import invalid, suggestion, whole
+from convolt.errors import invalid, real_array, suggestion, whole
 from convolt.graph import Program, Shape, Value
 from convolt.machine import available_memory
 from convolt.training.engine import Compiled, Engine
@@ -64,6 +64,10 @@ class Network:
         self.loss = nn.as_loss(loss)
         nn.describe([*self.layers, self.loss])  # Refuses now what could not be saved later.
         self.seed = whole("Model: seed", seed, 0)
+        if not isinstance(normalization, Normalization | None):
+            raise invalid("Model: normalization", normalization, "like Normalization(mean, std)")
+        if not isinstance(resize, ResizeRule | None):
+            raise invalid("Model: resize", resize, 'like ResizeRule("crop")')
         self.normalization = normalization
         self.given_resize = resize
         self.given_classes: list[Any] | None = None
@@ -147,7 +151,7 @@ class Network:
         arrays = {}
         for name, array in weights.items():
             with np.errstate(over="ignore"):
-                arrays[name] = np.asarray(array, np.float32, order="C")
+                arrays[name] = np.asarray(real_array(repr(name), array), np.float32, order="C")
             if not np.isfinite(arrays[name]).all():
                 raise ValueError(f"the weight {name!r} holds NaN or infinite values")
             if counter := self.structure.weights[name].counter:
