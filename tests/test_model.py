@@ -85,6 +85,25 @@ def test_files_folders_images_and_arrays_get_the_same_answer(trained, tmp_path):
     assert_array_equal(for_photos.predict_proba(np.stack(arrays)), expected)
 
 
+@pytest.mark.parametrize("mode", ["L", "RGBA"])
+def test_a_model_with_a_rule_resizes_any_array_of_a_picture(mode):
+    image = Image.fromarray(X[0, ..., 0]).resize((15, 12)).convert(mode)
+    model, array = linear(resize=ResizeRule()), np.array(image)
+    for x in (array, [array], np.atleast_3d(array)[None]):
+        assert_array_equal(model.inputs(x), model.inputs(image))
+    with pytest.raises(ValueError, match="has shape"):
+        linear().inputs(array)
+    with pytest.raises(ValueError, match="reshape"):
+        model.inputs(X.reshape(48, 36))
+
+
+def test_probabilities_of_more_rows_than_a_block():
+    model = Model([Dense(1000)], (2,))
+    x = np.random.default_rng(0).normal(size=(1500, 2))
+    powers = np.exp(model(x))
+    assert_allclose(model.predict_proba(x), powers / powers.sum(1, keepdims=True), rtol=1e-5)
+
+
 def test_eight_bit_pixels_reach_a_twelve_bit_model_on_its_scale():
     model = linear(resize=ResizeRule(white=4095))
     assert model.inputs(np.full((1, *SHAPE), 255, np.uint8)).max() == 4095

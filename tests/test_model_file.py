@@ -7,6 +7,7 @@ import random
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from safetensors import safe_open
@@ -171,3 +172,11 @@ def test_onnx_gives_calibrated_probabilities_and_names_the_classes(tmp_path):
     metadata = session.get_modelmeta().custom_metadata_map
     assert json.loads(metadata["classes"]) == model.classes.tolist()
     assert ResizeRule(**json.loads(metadata["resize"])) == model.resize
+
+
+def test_export_names_the_classes_whatever_they_are(tmp_path):
+    names = ["caf\udce9", "猫"]  # The first is what Python makes of a folder named in Latin-1.
+    linear(classes=[*names, None]).export(tmp_path / "model.onnx")
+    exported = onnx.load(tmp_path / "model.onnx")
+    assert json.loads({x.key: x.value for x in exported.metadata_props}["classes"]) == names
+    assert exported.graph.output[0].type.tensor_type.shape.dim[1].dim_value == 2

@@ -101,7 +101,7 @@ class Model(Network):
             return outputs
         if self.task == "multilabel":
             return (outputs > 0).astype(int)
-        return np.asarray(classes[self._class_scores(outputs).argmax(axis=1)])
+        return np.asarray(classes[inference.class_scores(self, outputs).argmax(axis=1)])
 
     def predict_proba(self, x: Any) -> Array:
         """A row for each sample, with the probability of each of `classes`."""
@@ -118,7 +118,7 @@ class Model(Network):
             raise ValueError("calibrate is for models that give each sample one class")
         logits = self._each(x, inference.outputs)
         truth = truth_of(self.targets(y, len(logits)), self.task)
-        self.temperature = best_temperature(self._class_scores(logits), truth)
+        self.temperature = best_temperature(inference.class_scores(self, logits), truth)
         return self.temperature
 
     def embed(self, x: Any) -> Array:
@@ -212,10 +212,6 @@ class Model(Network):
     def _each(self, x: Any, compute: Callable[[Network, Array], Array]) -> Array:
         """Many files are decoded a piece at a time."""
         return joined([compute(self, self.inputs(part)) for part in in_pieces(x, self.input_shape)])
-
-    def _class_scores(self, outputs: Array) -> Array:
-        count = self.output_shape[-1]
-        return outputs.reshape(-1, count)[:, : count - self.spare_outputs]
 
     def _derived(self, layers: list[nn.Layer], start: int, kept: list[str], **others: Any) -> Model:
         """A model that begins at layer `start`, and has the weights of the layers `kept`."""

@@ -79,5 +79,5 @@ def write_onnx(model: Network, path: Path) -> None:
         outputs = {"output": logits}
     else:
         outputs = {"probabilities": probabilities_of(model, logits, model.temperature)}
-        metadata["classes"] = json.dumps(classes.tolist(), ensure_ascii=False)
+        metadata["classes"] = json.dumps(classes.tolist())
     onnx.export(Program(outputs), model.weights, metadata, path)

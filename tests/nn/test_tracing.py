@@ -85,3 +85,12 @@ def test_depth_and_size_are_limited_before_anything_is_allocated():
         trace([layer], X)
     with pytest.raises(MemoryError, match=r"output of conv1.* GiB"):
         trace([Conv(10**12, 3)], X)
+
+
+def test_numpy_functions_in_a_layer_get_advice():
+    class Squash(Layer):
+        def forward(self, x, scope):
+            return np.tanh(x)
+
+    with pytest.raises(TypeError, match=r"squash1: .*convolt\.graph"):
+        trace([Squash()], X)

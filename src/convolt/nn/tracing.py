@@ -174,6 +174,11 @@ class Scope:
         except GraphError as error:
             where = f"layer {self.name}, {layer}, with input {format_shape(x.shape)}"
             raise ValueError(f"{where}: {error}") from error
+        except TypeError as error:
+            if "ufunc" not in str(error):
+                raise
+            advice = "graph values take the functions of convolt.graph, not those of NumPy"
+            raise TypeError(f"layer {self.name}: {advice}") from error
         if not (isinstance(output, Value) and output.batched and output.dtype == "float32"):
             raise invalid(f"the output of {self.name}", output, "a batched float32 graph value")
         _require_bounded(f"the output of {self.name}", output)

@@ -20,6 +20,7 @@ from convolt.graph import Program
 _SECONDS_PER_CALL = 0.05
 _SECONDS_PER_GPU_CALL = 0.25  # Each call ends by waiting for the GPU, which costs milliseconds.
 _MOST_STEPS_PER_CALL = 2**14
+_MOST_BYTES_PER_CALL = 2**24  # A call's outputs are held twice, until they have been copied.
 
 
 @dataclass
@@ -110,9 +111,10 @@ class Engine:
             )
             for name, x in outputs.items()
         }
-        done = 0
+        size = sum(array.nbytes for array in whole.values())
+        done, most_steps = 0, max(_MOST_BYTES_PER_CALL * len(rows) // max(size * batch, 1), 1)
         while done < len(rows):
-            order = rows[done : done + compiled.steps * batch]
+            order = rows[done : done + min(compiled.steps, most_steps) * batch]
             each = {name: np.full(-(-len(order) // batch), x) for name, x in arguments.items()}
             with self.lock:
                 part = compiled.run(tables, order, each)

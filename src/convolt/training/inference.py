@@ -8,6 +8,7 @@ import numpy as np
 
 from convolt import graph
 from convolt.backends.device import Array, Arrays
+from convolt.data.memory import blocks
 from convolt.graph import Program, Value
 from convolt.nn.layers import flatten
 from convolt.training.inputs import joined, rows_of
@@ -44,6 +45,14 @@ def outputs(network: Network, samples: Array, rows: Array | None = None) -> Arra
     return run(network, "outputs", build, {"x": samples}, rows)["outputs"]
 
 
+def class_scores(network: Network, logits: Array) -> Array:
+    """A view with a column for each class, if each sample has one class."""
+    if network.task != "classification":
+        return logits
+    count = network.output_shape[-1]
+    return logits.reshape(-1, count)[:, : count - network.spare_outputs]
+
+
 def probabilities_of(network: Network, logits: Value, temperature: Value | float) -> Value:
     if network.task != network.loss.task:
         raise ValueError(
@@ -56,14 +65,21 @@ def probabilities_of(network: Network, logits: Value, temperature: Value | float
 
 
 def probabilities(network: Network, logits: Array) -> Array:
-    """A small program of its own, so that every use of a model shares the one for `outputs`."""
+    """Written over the logits, which may be many.
+
+    This is a small program of its own, so that every use of a model shares the one for `outputs`.
+    """
 
     def build() -> Program:
         value = probabilities_of(network, rows_of("logits", logits), graph.argument("temperature"))
         return Program({"probabilities": value})
 
-    tables, temperature = {"logits": logits}, network.temperature
-    return run(network, "probabilities", build, tables, temperature=temperature)["probabilities"]
+    result = class_scores(network, logits)
+    for block in blocks(logits):
+        tables = {"logits": logits[block]}
+        computed = run(network, "probabilities", build, tables, temperature=network.temperature)
+        result[block] = computed["probabilities"]
+    return result
 
 
 def evaluate(

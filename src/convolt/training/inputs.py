@@ -100,17 +100,20 @@ def checked_scale(samples: Array, pixels: bool | None) -> bool | None:
     return True if samples.ndim == 4 and low >= 0 and high <= 1 else None
 
 
-def are_pictures(x: Any, shape: Shape, *, resize_batches: bool) -> bool:
-    """Whether `x` is for the resize rule: files, Pillow images, or what `read_image` gives."""
+def are_pictures(x: Any, shape: Shape, *, has_rule: bool) -> bool:
+    """Whether `x` is for the resize rule: files, Pillow images, or pixels of another shape."""
     if isinstance(x, _PICTURES):
         return True
     if isinstance(x, np.ndarray) and x.dtype.kind not in "OU":
         if len(shape) != 3 or _fits(x.shape[1:], shape):
             return False
-        is_one = _fits(x.shape, shape) or _is_rgb(x, 3, shape)
-        return is_one or (resize_batches and _is_rgb(x, 4, shape))
+        if has_rule and x.ndim == 4 and len(x):
+            return _needs_resizing(x[0], shape, has_rule)
+        return _fits(x.shape, shape) or _needs_resizing(x, shape, has_rule)
     is_list = isinstance(x, list | tuple) or np.ndim(x) == 1
-    return is_list and any(isinstance(item, _PICTURES) or _is_rgb(item, 3, shape) for item in x)
+    return is_list and any(
+        isinstance(item, _PICTURES) or _needs_resizing(item, shape, has_rule) for item in x
+    )
 
 
 def decoded(pictures: Any, shape: Shape, rule: ResizeRule) -> Array:
@@ -133,10 +136,16 @@ def joined(parts: Sequence[Array]) -> Array:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def _is_rgb(x: Any, ndim: int, shape: Shape) -> bool:
-    """Whether these are colour pixels that the model cannot take as they are."""
-    is_pixels = isinstance(x, np.ndarray) and x.dtype.type in _PIXEL_TYPES
-    return is_pixels and x.ndim == ndim and x.shape[-1] == 3 and x.shape[-3:] != shape
+def _needs_resizing(x: Any, shape: Shape, has_rule: bool) -> bool:
+    """Whether this is one picture that the model cannot take as it is.
+
+    For a model with no rule of its own, an array that is not RGB is more likely a wrong shape.
+    """
+    if not isinstance(x, np.ndarray) or x.dtype.type not in _PIXEL_TYPES or _fits(x.shape, shape):
+        return False
+    if x.ndim == 2:
+        return has_rule and x.shape[1] != math.prod(shape)
+    return x.ndim == 3 and x.shape[2] in ((1, 3, 4) if has_rule else (3,))
 
 
 def _require_one_scale(x: Any) -> None:

@@ -209,7 +209,7 @@ class Network:
         """`inputs`, with the values not yet checked. Only `pictures` are ever resized."""
         x = list(x) if isinstance(x, Iterator) else x
         has_rule = self.given_resize is not None
-        if pictures and are_pictures(x, self.input_shape, resize_batches=has_rule):
+        if pictures and are_pictures(x, self.input_shape, has_rule=has_rule):
             x = decoded(x, self.input_shape, self.resize)
         samples = as_samples(x, self.input_shape)
         white = self.resize.white
