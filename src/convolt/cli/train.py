@@ -62,7 +62,7 @@ def train(
     if not (output or preview):
         raise ValueError("say where to save the model: -o model.safetensors")
     for path in filter(None, (output, preview)):
-        options.require_output(path, *filter(None, (data, start, weights)))
+        options.require_output(path, data, *filter(None, (start, weights)))
     wishes = Options(
         arch=arch,
         scratch=scratch,

@@ -13,6 +13,7 @@ from convolt.model import Model, load
 from convolt.recipes.options import Options
 from convolt.recipes.probes import is_colourful, mirroring_is_harmless
 from convolt.recipes.recipe import SMALL_SIDE, Approach, Recipe, resized, side_of
+from convolt.recipes.scratch import effort_for, small_recipe
 from convolt.training.inputs import Normalization
 from convolt.zoo import PRETRAINED, pretrained
 
@@ -43,6 +44,9 @@ class FineTuning(Approach):
 
     def recipe(self, data: Dataset) -> Recipe:
         model, count = self._model(data), len(data.train)
+        if self.options.start is not None and side_of(self.shape) <= SMALL_SIDE:
+            recipe = small_recipe(model, data.train, effort_for(data.train))
+            return replace(recipe, lr=recipe.lr / 4)  # The full rate would wipe out what it knows.
         cut = _cut(model)
         view_bytes = 4 * count * model.structure.layers[model.layer_names[cut]].input.size
         views = min(MOST_CACHED_BYTES // view_bytes, _MOST_VIEWS)
@@ -105,4 +109,4 @@ def _cut(model: Model) -> int:
         for place, one in enumerate(traced)
         if one.input.shape[1:3] == sides and isinstance(one.layer, nn.Conv | nn.Block | nn.Residual)
     ]
-    return places[len(places) // 2] if places and side_of(model.input_shape) > SMALL_SIDE else 0
+    return places[len(places) // 2] if places else 0

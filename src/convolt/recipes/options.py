@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,7 +13,7 @@ from convolt.errors import choice, flag, fraction, invalid, pair, positive, whol
 from convolt.model import Model
 from convolt.zoo import ARCHITECTURES, PRETRAINED
 
-_CHECKS = {
+_CHECKS: dict[str, Callable[[str, Any], object]] = {
     "arch": partial(choice, options=ARCHITECTURES),
     "scratch": flag,
     "size": pair,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from convolt import nn
-from convolt.data import Augmentation, Dataset, ResizeRule, Survey, pixel_statistics
+from convolt.data import Augmentation, Dataset, Part, ResizeRule, Survey, pixel_statistics
 from convolt.graph import Shape
 from convolt.model import Model
 from convolt.recipes.options import Options
@@ -18,7 +18,7 @@ _SMALLEST_FOR_ARCHITECTURES = 16
 _FULL_COUNT = 60_000
 
 
-class _Effort(NamedTuple):
+class Effort(NamedTuple):
     neighbour_error: float
     """The most that data of this difficulty has."""
     middle: tuple[int, ...]
@@ -31,9 +31,9 @@ class _Effort(NamedTuple):
 
 
 _EFFORTS = (
-    _Effort(0.17, (32, 32), (64,), 128, epochs=4, shift=0.04),
-    _Effort(0.40, (32, 32), (64,), 128, epochs=7, shift=0.04),
-    _Effort(1.00, (64, 64), (128, 128), 256, epochs=5, shift=0.06),
+    Effort(0.17, (32, 32), (64,), 128, epochs=4, shift=0.04),
+    Effort(0.40, (32, 32), (64,), 128, epochs=7, shift=0.04),
+    Effort(1.00, (64, 64), (128, 128), 256, epochs=5, shift=0.06),
 )
 
 
@@ -45,8 +45,7 @@ class Scratch(Approach):
 
     def recipe(self, data: Dataset) -> Recipe:
         train, arch, classes = data.train, self.options.arch, len(data.classes)
-        error = neighbour_error(train)
-        effort = next(effort for effort in _EFFORTS if error <= effort.neighbour_error)
+        effort = effort_for(train)
         model = Model(
             ARCHITECTURES[arch].layers(classes) if arch else _network(data.shape, classes, effort),
             data.shape,
@@ -56,19 +55,29 @@ class Scratch(Approach):
             normalization=Normalization(*pixel_statistics(train.pictures)),
             **self.options.placement,
         )
-        shift = round(effort.shift * min(data.shape[:2]))
-        return Recipe(
-            model,
-            epochs=min(max(round(effort.epochs * (_FULL_COUNT / len(train)) ** 0.5), 2), 100),
-            # Near the square root of the count, so that few pictures still make many steps.
-            batch_size=min(max(2 ** (len(train).bit_length() // 2), 16), 256),
-            optimizer=_muon(model),
-            lr=0.02,
-            augment=Augmentation(shift=shift, flip=mirroring_is_harmless(train)),
-        )
+        return small_recipe(model, train, effort)
 
 
-def _network(shape: Shape, classes: int, effort: _Effort) -> list[nn.Layer]:
+def effort_for(train: Part) -> Effort:
+    error = neighbour_error(train)
+    return next(effort for effort in _EFFORTS if error <= effort.neighbour_error)
+
+
+def small_recipe(model: Model, train: Part, effort: Effort) -> Recipe:
+    """How to train every layer of a network for small pictures."""
+    shift = round(effort.shift * min(model.input_shape[:2]))
+    return Recipe(
+        model,
+        epochs=min(max(round(effort.epochs * (_FULL_COUNT / len(train)) ** 0.5), 2), 100),
+        # Near the square root of the count, so that few pictures still make many steps.
+        batch_size=min(max(2 ** (len(train).bit_length() // 2), 16), 256),
+        optimizer=_muon(model),
+        lr=0.02,
+        augment=Augmentation(shift=shift, flip=mirroring_is_harmless(train)),
+    )
+
+
+def _network(shape: Shape, classes: int, effort: Effort) -> list[nn.Layer]:
     """Stages that each halve the picture, down to a side of 3 to 5. Small ones are halved late."""
     halvings = [(side // 3).bit_length() - 1 for side in shape[:2]]
     early = [(16, 32)] if max(halvings) <= 3 else [(32,)] * (max(halvings) - 2)
