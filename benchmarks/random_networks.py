@@ -8,13 +8,16 @@ from typing import Any
 from convolt import graph, nn
 
 CLASSES = 5
+_BUILT_IN = [
+    name for name, rule in nn.ACTIVATIONS.items() if rule.__module__.startswith("convolt.")
+]
 
 
 def random_layer(rng: random.Random, channels: int) -> nn.Layer:
     def pair(*sizes: int) -> tuple[int, int]:
         return rng.choice(sizes), rng.choice(sizes)
 
-    activation = rng.choice(list(nn.ACTIVATIONS))
+    activation = rng.choice(_BUILT_IN)
     groups = rng.choice([1, 1, channels])
     sliding: dict[str, Any] = {"stride": pair(1, 1, 2), "padding": rng.choice(["same", "valid", 1])}
     conv = nn.Conv(
