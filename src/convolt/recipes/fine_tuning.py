@@ -58,7 +58,7 @@ class FineTuning(Approach):
         head = {model.layer_names[model.head_place()]: 4 if familiar else 2}
         return Recipe(
             model,
-            epochs=min(max(round(7 * (1000 / count) ** 0.4), 3), 30),
+            epochs=min(max(round(6 * (1000 / count) ** 0.4), 3), 30),
             batch_size=16 if count < 2000 else 32,
             optimizer=nn.AdamW(weight_decay=0.05, decay_vectors=False, lr_multipliers=head),
             lr=5e-4 if familiar else 1e-3,

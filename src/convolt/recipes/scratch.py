@@ -31,7 +31,7 @@ class Effort(NamedTuple):
 
 
 _EFFORTS = (
-    Effort(0.17, (32, 32), (64,), 128, epochs=4, shift=0.04),
+    Effort(0.17, (32, 32), (64,), 128, epochs=3, shift=0.04),
     Effort(0.40, (32, 32), (64,), 128, epochs=7, shift=0.04),
     Effort(1.00, (64, 64), (128, 128), 256, epochs=5, shift=0.06),
 )
