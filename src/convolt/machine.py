@@ -20,6 +20,11 @@ def available_memory() -> int:
     """Bytes that can be had without swapping, or passing a container's limit."""
     limits = [_CGROUP / "memory.max", _CGROUP / "memory/memory.limit_in_bytes"]
     texts = [path.read_text().strip() for path in limits if path.exists()]
-    used = psutil.Process().memory_info().rss
-    in_container = [int(text) - used for text in texts if text.isdigit()]
+    in_container = [int(text) - _own_memory() for text in texts if text.isdigit()]
     return int(min([psutil.virtual_memory().available, *in_container]))
+
+
+def _own_memory() -> int:
+    """Mapped files do not count: the system drops their pages when it needs the room."""
+    used = psutil.Process().memory_info()
+    return used.rss - getattr(used, "shared", 0)

@@ -37,7 +37,7 @@ FEWEST_PARTS = 8
 """A kernel whose sums cannot be kept this many times over stays out of stages."""
 FAR_BYTES = 2**20
 """Smaller buffers are likely to be still in some cache."""
-_TILES_PER_PART = 128
+_TILES_PER_PART, _FEWEST_TILES = 128, 8
 _SPREAD_BYTES = 16_384
 
 
@@ -142,9 +142,10 @@ def steps_ahead(product: Contraction) -> int:
     return 16 if product.depth[-1].b >= 128 and not product.depthwise else 0
 
 
-def winograd_block(tiles: int, tile_bytes: int, target: Target) -> int:
+def winograd_block(tiles: int, tile_bytes: int, in_batch: int, target: Target) -> int:
+    """How many of a call's tiles go together. Even a small batch needs a few blocks to share."""
     most = max(32, min(64, target.cache_bytes // 3 // tile_bytes))
-    return pieces(tiles, pieces(tiles, most))
+    return pieces(tiles, pieces(tiles, min(most, max(_FEWEST_TILES, in_batch // 4))))
 
 
 # Algorithms
@@ -185,7 +186,9 @@ def fuses_winograd(tiling: Tiling, pairs: int, samples: int, target: Target, sum
         return False
     if sums:
         return tiling.tiles * samples >= _TILES_PER_PART * FEWEST_PARTS
-    return tiling.tiles * samples >= _TILES_PER_PART
+    # Weights that fit each core's cache are cheaper to read twice than tiles are to pass around.
+    small = 4 * tiling.planes * pairs <= target.cache_bytes
+    return tiling.tiles * samples >= (2 * _FEWEST_TILES if small else _TILES_PER_PART)
 
 
 def winograd_parts(tiling: Tiling, samples: int) -> int:

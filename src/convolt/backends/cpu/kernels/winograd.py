@@ -132,6 +132,7 @@ class Winograd(KernelOp):
     tiling: Tiling
     inputs: int
     outputs: int
+    batch: int
     width: int | None
     sums: int
     """How many sets of sums the tasks keep: 0 for none, and 1 in a stage."""
@@ -160,8 +161,9 @@ class Winograd(KernelOp):
         return _Scratch(block, tiles, patches, middle, size)
 
     def _planned(self, target: Target, samples: int) -> _Scratch:
-        tiles = self.tiling.tiles * samples
-        return self._scratch(cost.winograd_block(tiles, 4 * self._scratch(1).size, target))
+        tiles, tile_bytes = self.tiling.tiles, 4 * self._scratch(1).size
+        block = cost.winograd_block(tiles * samples, tile_bytes, tiles * self.batch, target)
+        return self._scratch(block)
 
     def scratch(self, target: Target, planned: int) -> int:
         return self._planned(target, planned).size

@@ -106,9 +106,8 @@ class Tiled:
 
     def _kernel(self, name: str, shapes: list[Shape], *, sums: int) -> Winograd:
         width = self._width if self._pictures in shapes else None
-        return Winograd(
-            floats(*shapes), f"winograd {name}", self.tiling, self.inputs, self.outputs, width, sums
-        )
+        sizes = self.inputs, self.outputs, self.batch
+        return Winograd(floats(*shapes), f"winograd {name}", self.tiling, *sizes, width, sums)
 
     def _transformed(self, weights: Weights) -> Value:
         packed = weights.packed(self._width)
