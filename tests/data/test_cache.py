@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 import tracemalloc
 from pathlib import Path
 
@@ -165,4 +166,7 @@ def test_prefetch_asks_for_the_pages_of_the_rows(monkeypatch):
     table = np.ndarray((5, page + 1), np.uint8, Recording(-1, 5 * (page + 1)))
     prefetch(table[1:], np.array([3, 0]))
     prefetch(table.copy(), np.array([0]))
+    for thread in threading.enumerate():
+        if thread.name == "convolt prefetch":
+            thread.join()
     assert asked == [(4 * page, 5 * page + 5), (page, 2 * page + 2)]

@@ -6,6 +6,7 @@ import math
 import mmap
 import shutil
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -82,10 +83,15 @@ def prefetch(array: Array, rows: Array) -> None:
     if large and isinstance(mapping, mmap.mmap) and hasattr(mmap, "MADV_WILLNEED"):
         first = array.ctypes.data - np.frombuffer(mapping, np.uint8).ctypes.data
         length = array.strides[0]
-        for row in rows.tolist():
-            start = first + row * length
-            early = start % mmap.PAGESIZE
-            mapping.madvise(mmap.MADV_WILLNEED, start - early, length + early)
+        starts = (first + rows.astype(np.int64) * length).tolist()
+        # Starting a read takes long enough that the steps should not wait for it.
+        threading.Thread(None, _advise, "convolt prefetch", (mapping, starts, length)).start()
+
+
+def _advise(mapping: mmap.mmap, starts: list[int], length: int) -> None:
+    for start in starts:
+        early = start % mmap.PAGESIZE
+        mapping.madvise(mmap.MADV_WILLNEED, start - early, length + early)
 
 
 def converted(array: Array, dtype: DTypeLike) -> Array:
