@@ -133,7 +133,8 @@ def test_any_description_gives_a_sound_model_or_a_clear_error(tmp_path):
             refused += 1
         else:
             assert same_weights(model.weights, weights)
-            assert len(model.classes) == model.summary().rows[-1].output_shape[0] == 3
+            spare = (model.given_classes or []).count(None)
+            assert len(model.classes) + spare == model.summary().rows[-1].output_shape[0] == 3
     assert 0 < refused < cases
 
 
