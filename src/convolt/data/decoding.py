@@ -19,6 +19,7 @@ from convolt.data.files import picture_files
 from convolt.data.pictures import Array, PathLike
 from convolt.data.resizing import Picture, ResizeRule, stacked
 from convolt.graph import Shape
+from convolt.machine import available_cores
 
 Decoded: TypeAlias = Array | OSError
 
@@ -82,9 +83,7 @@ def decode(
         for start in range(len(pictures)):
             yield from _decode_chunk(pictures[start : start + 1], shape, rule, draft)
         return
-    from joblib import cpu_count
-
-    workers = workers or cpu_count()
+    workers = workers or available_cores()
     size = min(_CHUNK_PICTURES, _CHUNK_BYTES // math.prod(shape), len(pictures) // (4 * workers))
     size = max(size, 1)
     pending: deque[Future[list[Decoded]]] = deque()

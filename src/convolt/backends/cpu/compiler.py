@@ -42,5 +42,5 @@ def schedule(program: Program, batch: int, target: Target, guard: int = 0) -> Sc
     shared, private = plan_memory(once, step, batch, guard)
     for launch in step:
         if launch.chunk < batch:
-            plan_prefetches(launch, set(shared.offsets), batch, target)
+            plan_prefetches(launch, shared.offsets, batch, target)
     return Schedule(once, step, shared, private, batch, target, guard)

@@ -36,6 +36,9 @@ class Buffer:
         """The size: of one sample, if the buffer is batched."""
         return abs(math.prod(self.shape)) * np.dtype(self.dtype).itemsize
 
+    def bytes_for(self, samples: int) -> int:
+        return self.bytes * (samples if self.batched else 1)
+
 
 class Ahead(NamedTuple):
     """Bytes to prefetch, counted from where the current chunk starts in a buffer."""

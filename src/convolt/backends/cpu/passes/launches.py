@@ -18,7 +18,7 @@ def launches(section: int, calls: list[Call], batch: int, target: Target) -> lis
         found.append(stage)
     for call in calls:
         fixed = cost.kernel_cycles(max(0, call.kernel.multiply_adds), _fixed_bytes([call]), target)
-        moved = batch * sum(buffer.bytes for buffer in call.buffers if buffer.batched)
+        moved = batch * _sample_bytes(call)
         after_shared = any(launch.tasks > 1 for launch in found[-2:])
         tasks = cost.task_count(_sample_cycles(call, target) * batch + fixed, moved, after_shared)
         if tasks == 1 and found and found[-1].tasks == 1 and found[-1].chunk == batch:
@@ -55,8 +55,11 @@ def _stage(calls: list[Call], batch: int, target: Target) -> tuple[Launch, list[
 
 
 def _sample_cycles(call: Call, target: Target) -> float:
-    moved = sum(buffer.bytes for buffer in call.buffers if buffer.batched)
-    return 1 + cost.kernel_cycles(max(0, -call.kernel.multiply_adds), moved, target)
+    return 1 + cost.kernel_cycles(max(0, -call.kernel.multiply_adds), _sample_bytes(call), target)
+
+
+def _sample_bytes(call: Call) -> int:
+    return sum(buffer.bytes for buffer in call.buffers if buffer.batched)
 
 
 def _fixed_bytes(calls: list[Call]) -> int:

@@ -13,7 +13,7 @@ from convolt.backends.cpu.kernels import moves, pooling
 from convolt.backends.cpu.kernels.base import Layout, SecondResult, floats
 from convolt.backends.cpu.passes.direct import Direct
 from convolt.backends.cpu.passes.invariants import invariants
-from convolt.backends.cpu.passes.layout import Repeat, Weights, padded, unpadded
+from convolt.backends.cpu.passes.layout import Repeat, Weights, backward_padding, padded, unpadded
 from convolt.backends.cpu.passes.tiled import Tiled
 from convolt.backends.cpu.target import Target
 from convolt.graph import Program, Shape, Value, Window
@@ -88,8 +88,8 @@ class _Lowering:
         return few and {1, 2} <= set(axes) and min(x.shape[1:3]) >= 8
 
     def _conv(self, node: Value, op: Conv, x: Value, kernel: Value) -> Value:
-        before = op.window.padding[0][0], op.window.padding[1][0]
-        if tiled := self._tiled(op, x, node.shape, before, node.inputs[1] in self.fixed):
+        fixed = node.inputs[1] in self.fixed
+        if tiled := self._tiled(op, x, node.shape, op.window.padding, fixed):
             return tiled.convolve("conv", x, Weights.of(kernel))
         return self._direct(node).conv(x, kernel, op.window, op.groups, node.shape)
 
@@ -97,14 +97,14 @@ class _Lowering:
         self, node: Value, op: ConvInputGradient, upstream: Value, kernel: Value
     ) -> Value:
         fixed = node.inputs[1] in self.fixed
-        if tiled := self._tiled(op, upstream, node.shape, _reversed_padding(op.window), fixed):
+        if tiled := self._tiled(op, upstream, node.shape, backward_padding(op.window), fixed):
             return tiled.convolve("input gradient", upstream, Weights.of(kernel, backward=True))
         return self._direct(node).input_gradient(upstream, kernel, op.window, op.groups, node.shape)
 
     def _kernel_gradient(
         self, node: Value, op: ConvKernelGradient, x: Value, upstream: Value
     ) -> Value:
-        tiled = self._tiled(op, upstream, x.shape, _reversed_padding(op.window), fixed=False)
+        tiled = self._tiled(op, upstream, x.shape, backward_padding(op.window), fixed=False)
         if not tiled:
             return self._direct(node).kernel_gradient(x, upstream, op.window, op.groups, node.shape)
         twin = self.input_gradients.get((node.inputs[1], ConvInputGradient(op.window, 1, x.shape)))
@@ -120,13 +120,14 @@ class _Lowering:
         op: Conv | ConvInputGradient | ConvKernelGradient,
         source: Value,
         result: Shape,
-        before: Pair,
+        padding: tuple[Pair, Pair],
         fixed: bool,
     ) -> Tiled | None:
         """Winograd's algorithm, where it applies and pays."""
         picture, channels = (result[1], result[2]), (source.shape[3], result[3])
         work = cost.Convolution(op.window, picture, channels, self.batch, fixed, self.target)
         tiling = work.tiling() if op.groups == 1 else None
+        before = padding[0][0], padding[1][0]
         return Tiled(tiling, *channels, before, self.target, self.batch) if tiling else None
 
     def _unpool(self, function: str, window: Window, x: Value, upstream: Value) -> Value:
@@ -150,11 +151,6 @@ class _Lowering:
             floats(shape), function, window.size, window.stride, shape, upstream.shape
         )
         return unpadded(unpool(upstream, *winners), window.padding)
-
-
-def _reversed_padding(window: Window) -> Pair:
-    top, left = (window.span(axis) - 1 - window.padding[axis][0] for axis in (0, 1))
-    return top, left
 
 
 def _pool(function: str, window: Window, x: Value, for_gradient: bool) -> Value:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convolt.backends.cpu.kernels.base import pieces, total
+from convolt.backends.cpu.kernels.base import pieces
 from convolt.backends.cpu.passes.calls import Buffer, Launch
 from convolt.graph.leaves import Constant
 
@@ -51,12 +51,11 @@ def plan_memory(
     for buffer, ((first, start), *_) in uses.items():
         last, end = uses[buffer][-1]
         if buffer in scratch or (buffer.batched and first == last):
-            size = total(-buffer.bytes if buffer.batched else buffer.bytes, launches[first].chunk)
-            private[buffer] = _Lifetime(size, start, end)
+            private[buffer] = _Lifetime(buffer.bytes_for(launches[first].chunk), start, end)
         elif buffer.source or first < len(once) <= last:
             shared[buffer] = _Lifetime(buffer.bytes, 0, len(launches))
         else:
-            shared[buffer] = _Lifetime(buffer.bytes * (batch if buffer.batched else 1), first, last)
+            shared[buffer] = _Lifetime(buffer.bytes_for(batch), first, last)
     return _place(shared, guard), _place(private, guard)
 
 

@@ -6,12 +6,14 @@ stage would compute and wait by turns.
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 from convolt.backends.cpu import cost
 from convolt.backends.cpu.passes.calls import Ahead, Buffer, Launch
 from convolt.backends.cpu.target import Target
 
 
-def plan_prefetches(stage: Launch, shared: set[Buffer], batch: int, target: Target) -> None:
+def plan_prefetches(stage: Launch, shared: Container[Buffer], batch: int, target: Target) -> None:
     calls = stage.calls
     room = [cost.prefetch_bytes(call.kernel.multiply_adds, target) for call in calls]
     first_uses = {

@@ -12,7 +12,7 @@ from functools import partial
 from convolt import graph
 from convolt.backends.cpu import cost
 from convolt.backends.cpu.passes.invariants import invariants
-from convolt.backends.cpu.passes.layout import Weights, padded_to
+from convolt.backends.cpu.passes.layout import Weights, backward_padding, padded_to
 from convolt.backends.cpu.target import Target
 from convolt.graph import Program, Value, Window
 from convolt.graph.products import Conv, ConvInputGradient, ConvKernelGradient
@@ -139,10 +139,7 @@ def _with_zeros(kernel: Value, axis: int, before: int, size: int) -> Value:
 
 def _backward(window: Window) -> Window | None:
     """The window of the convolution that gives the input gradient, if there is one."""
-    down, across = (
-        (window.span(axis) - 1 - before, window.span(axis) - 1 - after)
-        for axis, (before, after) in enumerate(window.padding)
-    )
+    down, across = backward_padding(window)
     if window.stride != (1, 1) or min(*down, *across) < 0:
         return None
     return replace(window, padding=(down, across))
