@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from convolt.data import load_dataset, open_dataset
+from convolt.data.layouts import pixel_tables
 
 SAVED_AS = {
     "plain": lambda text: text,
@@ -100,7 +101,13 @@ def test_missing_files_and_labels_are_named(fill, table):
 
 
 @pytest.mark.parametrize("form", SAVED_AS)
-def test_pixels_as_spreadsheets_save_them(table, noise, form):
+@pytest.mark.parametrize("way", ["read_at_once", "read_by_cells"])
+def test_pixels_as_spreadsheets_save_them(table, noise, monkeypatch, form, way):
+    def refuse(*_):
+        raise ValueError("the other way must do")
+
+    (other,) = {"read_at_once", "read_by_cells"} - {way}
+    monkeypatch.setattr(pixel_tables._Table, other, refuse)
     pictures, labels = noise(6, 3, 3, 1), [7, 2, 7, 10, 2, 7]
     path = table(SAVED_AS[form](f"label,{headings(9)}\n" + pixel_rows(labels, pictures)))
     listing = open_dataset(path).parts["all"]
@@ -129,6 +136,24 @@ def test_a_number_is_one_class_however_it_is_formatted(fill, table):
     labels = ["10", "10.0", "1.0E+01", "\uff11\uff10", "#REF!", "007", "1.10"]
     path = table("".join(f"img/0.png,{label}\n" for label in labels))
     assert [label for _, label in listed(path)] == ["10"] * 4 + ["007", "1.10"]
+
+
+@pytest.mark.parametrize(
+    ("text", "labels", "last"),
+    [
+        ("1,5,9,5,9\n0,5,9,5,0.5\n", [1, 0], np.float32(0.5)),
+        ("1,5,9,5,9\n0,5,9,5,2.55e+02\n", [1, 0], np.uint8(255)),
+        ("1,5,9,5,9\n0,5,9,5,60000\n", [1, 0], np.uint16(60000)),
+        ("1,5,9,5,9\n0,5,9,5,-70000\n", [1, 0], np.float32(-70000)),
+        ('5, 9, 5, 9, "a"\n5, 9, 5, 7, "b"\n', ["a", "b"], np.uint8(7)),
+        ('id,y,p1,p2,p3,p4\nx,"a, b",5,9,5,9\n,c,5,9,5,7\n', ["a, b", "c"], np.uint8(7)),
+        ("0,1,2,3,4\n7,5,9,5,9\n0,1,2,3,4\n8,5,9,5,7\n", [7, 8], np.uint8(7)),
+    ],
+)
+def test_every_kind_of_cell_keeps_its_value(table, text, labels, last):
+    listing = open_dataset(table(text)).parts["all"]
+    assert listing.labels.tolist() == labels
+    np.testing.assert_array_equal(listing.pictures.ravel()[-1], last, strict=True)
 
 
 def test_decimal_commas_are_fractions(table):
@@ -161,6 +186,9 @@ def test_a_competitions_unlabelled_test_table_is_left_out(table, noise, tmp_path
         ("1,5,9,5,9\n1,5,9,5,9\n0,5,9,5,9,4\n", "line 3.*more values"),
         ("1,5,9,5,9\n,5,9,5,9\n", "line 2: the label is missing"),
         ('1,5,9,5,9\n0,5,"2,048",5,9\n', "line 2.*thousands or fractions"),
+        ("1;5;9;5;9\n0;5;2.048;5;9\n", "line 2.*thousands or fractions"),
+        ("label,p1,p2,p3,p4\n1,5,9,5,9,4\n", "line 2.*more values"),
+        ("label,0,1,2,3\n", "a header and no pictures"),
         ("1,5,9,5,9\n#N/A,5,9,5,9\n", "line 2: the label is missing"),
         ("path,label,split\nimg/0.png,,train\nimg/1.png,,test\n", "no column of labels"),
         ("1,5,9,5,9,5\n", "5 pixels in a row"),

@@ -113,11 +113,13 @@ def _pixel_type(location: str, parts: list[Array]) -> str:
     low, high, whole = 0.0, 0.0, True
     for part in parts:
         for rows in blocks(part) if part.dtype.name not in ("uint8", "uint16") else ():
-            block = part[rows].astype(np.float32)
-            if not np.isfinite(block).all():
-                raise ValueError(f"the pictures of {location} contain NaN or infinity")
-            low, high = min(low, block.min()), max(high, block.max())
-            whole = whole and bool((block == np.rint(block)).all())
+            block = part[rows]
+            if block.dtype.kind == "f":
+                block = block.astype(np.float32, copy=False)
+                if not np.isfinite(block).all():
+                    raise ValueError(f"the pictures of {location} contain NaN or infinity")
+                whole = whole and bool((block == np.rint(block)).all())
+            low, high = min(low, float(block.min())), max(high, float(block.max()))
     if not whole or low < 0 or not 1 < high <= DEEP_WHITE:
         return "float32"
     return "uint8" if high <= 255 else "uint16"

@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice, pairwise
 from operator import itemgetter
 from statistics import median_high
@@ -11,7 +15,7 @@ from statistics import median_high
 import numpy as np
 
 from convolt.data.layouts.arrays import Numbers, square_shape
-from convolt.data.layouts.sheets import Row, Sheet, Unlabelled
+from convolt.data.layouts.sheets import Row, Sheet, Unlabelled, as_label
 from convolt.data.pictures import Array
 
 _BLOCK_CELLS = 2**18
@@ -27,28 +31,84 @@ def holds_pixels(sheet: Sheet) -> bool:
 
 
 def read_pixels(sheet: Sheet) -> Numbers:
-    width = median_high(len(row.filled) for row in sheet.sample)
-    first, *rest = (row for row in sheet.sample if 2 * len(row.filled) > width)
-    header = first if _is_header(first) else None
-    label, pixels = _named_columns(sheet, first) if header else _bare_columns(sheet, [first, *rest])
+    filled = [len(row.filled) for row in sheet.sample]
+    width = median_high(filled)
+    first, *rest = (row for row, own in zip(sheet.sample, filled, strict=True) if 2 * own > width)
+    headed = _is_header(first)
+    label, pixels = _named_columns(sheet, first) if headed else _bare_columns(sheet, [first, *rest])
     if not square_shape(len(pixels)):
         raise ValueError(f"{sheet.path} has {len(pixels)} pixels in a row, which make no square")
-    rows = (row for row in sheet.rows() if row.line >= first.line and row is not header)
-    rows = (row for row in rows if not header or row.cells != header.cells)
-    end = first.filled[-1] + 1
-    labels: list[str] = []
-    parts = []
-    while block := list(islice(rows, 1 + _BLOCK_CELLS // len(pixels))):
-        parts.append(_values(sheet, block, pixels))
-        for row in block:
-            if not row.label(label):
-                raise sheet.error(row.line, "the label is missing")
-            if any(map(str.strip, row.cells[end:])):
-                raise sheet.error(row.line, "the row has more values than the first one")
-            labels.append(row.label(label))
-    if not parts:
-        raise ValueError(f"{sheet.path} has a header and no pictures")
-    return Numbers(str(sheet.path), np.concatenate(parts), _as_numbers(labels))
+    table = _Table(sheet, first, headed, label, pixels)
+    for dtype in ("int16", "float32"):
+        # Where it should refuse a fraction as an integer, NumPy before 2.3 only warns.
+        with suppress(ValueError, Warning), warnings.catch_warnings(action="error"):
+            return table.read_at_once(dtype)
+    return table.read_by_cells()
+
+
+@dataclass(frozen=True)
+class _Table:
+    """A sheet in which the first row, the label's column and the pixels' columns are found."""
+
+    sheet: Sheet
+    first: Row
+    headed: bool
+    """Whether the first row is a header."""
+    label: int
+    pixels: list[int]
+
+    @property
+    def width(self) -> int:
+        return self.first.filled[-1] + 1
+
+    def read_at_once(self, dtype: str) -> Numbers:
+        """Several times as fast as `read_by_cells`, to which it leaves all that is in doubt."""
+        separator = self.sheet.separator
+        places: dict[str, int] = {}  # The label's cell is read as its text's place in here.
+        others = set(range(self.width)) - set(self.pixels)
+        converters: dict[int | str, Callable[[str], int]] = dict.fromkeys(others, lambda _: 0)
+        converters[self.label] = lambda text: places.setdefault(text, len(places))
+        with self.sheet.open() as file:
+            lines = (line.rstrip(separator + " \r\n") for line in file)
+            body = islice(lines, self.first.line - 1, None)
+            header = next(body) if self.headed else None
+            cells = np.loadtxt(
+                (line for line in body if line != header),
+                dtype,
+                comments=None,
+                delimiter=separator,
+                converters=converters,
+                quotechar='"',
+                ndmin=2,
+            )
+        labels = [as_label(text.strip()) for text in places]
+        if cells.shape[1] != self.width or not all(labels) or '"' in "".join(labels):
+            raise ValueError("a row is too long, or a label is missing or oddly quoted")
+        values = cells.take(self.pixels, axis=1)
+        proven = dtype != "float32" or ((values > 0) & (values < 1)).any()
+        if not proven and (values != np.rint(values)).any():
+            raise ValueError("with no value like 0.5, the points may separate thousands")
+        rows = cells[:, self.label].astype(int)
+        return Numbers(str(self.sheet.path), values, _as_numbers(labels)[rows])
+
+    def read_by_cells(self) -> Numbers:
+        """Takes decimal commas and ragged rows too, and names the line of any fault."""
+        sheet, first, width = self.sheet, self.first, self.width
+        rows = (row for row in sheet.rows() if row.line >= first.line)
+        rows = (row for row in rows if not self.headed or row.cells != first.cells)
+        labels: list[str] = []
+        parts = []
+        while block := list(islice(rows, 1 + _BLOCK_CELLS // len(self.pixels))):
+            parts.append(_values(sheet, block, self.pixels))
+            for row in block:
+                if not (label := row.label(self.label)):
+                    raise sheet.error(row.line, "the label is missing")
+                if any(map(str.strip, row.cells[width:])):
+                    raise sheet.error(row.line, "the row has more values than the first one")
+                labels.append(label)
+        if not parts:
+            raise ValueError(f"{sheet.path} has a header and no pictures")
+        return Numbers(str(sheet.path), np.concatenate(parts), _as_numbers(labels))
 
 
 def _numeric(row: Row) -> list[int]:

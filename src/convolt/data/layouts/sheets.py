@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from statistics import median_high
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 from convolt.data.findings import some
 from convolt.data.source import words
@@ -31,12 +31,7 @@ class Row(NamedTuple):
         return self.cells[column].strip() if column < len(self.cells) else ""
 
     def label(self, column: int) -> str:
-        """The cell as a class: "7.0" is "7", and a spreadsheet's "#N/A" is no class."""
-        text = self.cell(column)
-        if _REFORMATTED_NUMBER.fullmatch(text) and not (text.isascii() and text.isdecimal()):
-            number = float(text.replace(",", "."))
-            return f"{number:.0f}" if number.is_integer() else text
-        return "" if _NO_VALUE.fullmatch(text) else text
+        return as_label(self.cell(column))
 
     @property
     def filled(self) -> list[int]:
@@ -71,8 +66,11 @@ class Sheet:
         """The rows that are not empty."""
         return self._rows(self.separator)
 
+    def open(self) -> TextIO:
+        return self.path.open(encoding="utf-8-sig", newline="")
+
     def _rows(self, separator: str) -> Iterator[Row]:
-        with self.path.open(encoding="utf-8-sig", newline="") as file:
+        with self.open() as file:
             reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
             try:
                 for cells in reader:
@@ -107,6 +105,14 @@ class Sheet:
 
 class Unlabelled(ValueError):
     """A table has pictures and no labels, as a competition's test table does."""
+
+
+def as_label(text: str) -> str:
+    """A cell's text as a class: "7.0" is "7", and a spreadsheet's "#N/A" is no class."""
+    if _REFORMATTED_NUMBER.fullmatch(text) and not (text.isascii() and text.isdecimal()):
+        number = float(text.replace(",", "."))
+        return f"{number:.0f}" if number.is_integer() else text
+    return "" if _NO_VALUE.fullmatch(text) else text
 
 
 def named_columns(header: Row, columns: Sequence[int], wanted: Sequence[str]) -> list[int]:
