@@ -146,6 +146,19 @@ def test_deep_copies_look_alike_to_a_model_of_eight_bit_pictures(white, noise, s
     np.testing.assert_array_equal(from_file, part.pictures[:1])
 
 
+def test_a_model_that_learns_dark_pictures_takes_their_deep_copies_as_dark(noise):
+    x, y = np.concatenate([noise(2, 6, 8, top=15), noise(2, 6, 8)]), [0, 0, 1, 1]
+    copies = x.astype(np.uint16) * 257
+    data = load_dataset(from_arrays(x, y, test=(copies, y)), validation=0)
+    assert np.array_equal(data.test.pictures[..., 0], copies)
+    assert np.array_equal(read_pictures(list(copies), data.shape, data.rule)[..., 0], copies)
+
+
+def test_a_blank_picture_says_nothing_about_depth(noise):
+    x = noise(4, 6, 8) * np.uint8([0, 1, 1, 1])[:, None, None]
+    assert load_dataset(from_arrays(x, [0, 0, 1, 1]), validation=0).rule.eight_bit
+
+
 def test_a_deep_file_among_shallow_ones_keeps_its_precision(save, tmp_path):
     save("a/0.png", np.uint8([[255, 1]]))
     save("b/0.png", np.uint16([[65535, 3]]))

@@ -38,6 +38,19 @@ def test_kinds_of_input_can_be_mixed(save, tmp_path):
     assert read_pictures([], SHAPE).shape == (0, *SHAPE)
 
 
+def test_many_arrays_keep_their_order_through_batches(noise):
+    pictures = noise(100, 50, 70, 3)
+    expected = [Image.fromarray(x).resize((8, 6), Image.Resampling.BILINEAR) for x in pictures]
+    assert np.array_equal(read_pictures(list(pictures), SHAPE, workers=3), expected)
+
+
+def test_images_that_share_a_file_are_read_in_turn(save, noise):
+    path = save("a.png", noise(600, 800, 3))
+    with path.open("rb") as file:
+        images = [Image.open(file) for _ in range(4)] * 2
+        assert np.array_equal(read_pictures(images, SHAPE), read_pictures([path] * 8, SHAPE))
+
+
 @pytest.mark.parametrize("workers", [1, 3])
 def test_a_stream_keeps_order_and_goes_past_bad_files(save, tmp_path, workers):
     paths = [save(f"{number}.png") for number in range(40)]

@@ -31,6 +31,18 @@ def test_a_path_an_image_and_an_array_agree(save, noise, rule, shape):
             assert image.size == size
 
 
+@pytest.mark.parametrize("rule", [*RULES, ResizeRule(eight_bit=True)])
+@pytest.mark.parametrize("shape", [(10, 14, 1), (12, 9, 3), (7, 11, 3)])
+@pytest.mark.parametrize("own", [(7, 11), (30, 5, 1), (12, 40, 3), (7, 11, 3), (20, 9, 4)])
+def test_a_batch_gives_the_pixels_of_its_pictures_alone(noise, rule, shape, own):
+    batches = [noise(3, *own)]
+    if own[-1] != 4:
+        batches += [np.stack([noise(*own, top=4095), noise(*own, top=65535)]), noise(3, *own) / 9]
+    for batch in batches:
+        alone = np.stack([rule.apply(picture, shape) for picture in batch])
+        np.testing.assert_array_equal(rule.apply_to_batch(batch, shape), alone, strict=True)
+
+
 def test_the_default_is_pillows_bilinear_stretch(noise):
     pixels = noise(20, 50, 3)
     expected = Image.fromarray(pixels).resize((9, 7), Image.Resampling.BILINEAR)

@@ -13,14 +13,15 @@ import numpy as np
 
 from convolt.data.cache import Decoding
 from convolt.data.classes import UNKNOWN, Label, classes_of, look_alikes, match
-from convolt.data.decoding import decode
+from convolt.data.decoding import resize_arrays
 from convolt.data.findings import Finding, some
 from convolt.data.layouts import open_dataset
-from convolt.data.memory import allocate, take
+from convolt.data.memory import take
 from convolt.data.pictures import Array, PathLike
 from convolt.data.resizing import ResizeRule
 from convolt.data.source import WHOLE, Source
 from convolt.data.splits import TooFewPictures, fingerprints, split_groups
+from convolt.data.survey import has_dark_picture
 from convolt.errors import invalid
 from convolt.graph import Shape
 
@@ -108,6 +109,8 @@ def load_dataset(
             f"training needs two classes or more, and {source.location} has only "
             f"{train.classes[0]!r}: put each class's pictures in a folder of its own"
         )
+    if rule.eight_bit and has_dark_picture(train.pictures):  # Then dark may well mean dark.
+        rule = loader.rule = replace(rule, eight_bit=False)
     parts = {"train": train}
     for name in names[1:]:
         try:
@@ -203,17 +206,12 @@ class _Loader:
         if isinstance(given, list):
             key = f"{Path(self.source.location).resolve()} {name}"
             return Decoding(key, given, self.shape, self.rule, self.workers, self._tell).result()
-        pictures = given
         if given.shape[1:] != self.shape or self.rule.rescales(given.dtype):
-            dtype = self.rule.apply(given[0], self.shape).dtype
-            pictures = allocate((len(given), *self.shape), dtype)
-            for row, pixels in enumerate(
-                decode(given, self.shape, self.rule, workers=self.workers)
-            ):
-                self._tell(row)
-                pictures[row] = pixels
+            given = resize_arrays(
+                given, self.shape, self.rule, workers=self.workers, progress=self._tell
+            )
         self._tell(len(given))
-        return pictures, {}
+        return given, {}
 
     def _tell(self, count: int) -> None:
         if self.progress:

@@ -8,7 +8,7 @@ import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import TypeAlias
 
@@ -16,6 +16,7 @@ import numpy as np
 from PIL import Image
 
 from convolt.data.files import picture_files
+from convolt.data.memory import allocate
 from convolt.data.pictures import Array, PathLike
 from convolt.data.resizing import Picture, ResizeRule, stacked
 from convolt.graph import Shape
@@ -25,6 +26,7 @@ Decoded: TypeAlias = Array | OSError
 
 _CHUNK_PICTURES = 256
 _CHUNK_BYTES = 2**21
+_BATCH_VALUES = 2**18  # Both passes of resizing a batch stay in a core's cache.
 # Tiny pictures spend their time in Python, where threads take turns. From about this many
 # files on, starting processes costs less than that.
 _FILES_WORTH_PROCESSES = 5000
@@ -48,14 +50,47 @@ def read_pictures(
             items += picture_files(item)
         else:
             items.append(item if isinstance(item, Image.Image) else np.asarray(item))
-    if any(isinstance(item, Image.Image) for item in items):
-        workers = 1  # A Pillow image may load on first use, which two threads must not share.
+    rule = rule or ResizeRule()
+    arrays = [item for item in items if isinstance(item, np.ndarray)]
+    if len(arrays) == len(items) and len({(array.shape, array.dtype) for array in arrays}) == 1:
+        return resize_arrays(arrays, shape, rule, workers=workers)
+    images = [getattr(item, "fp", None) or item for item in items if isinstance(item, Image.Image)]
+    if len(set(map(id, images))) < len(images):
+        workers = 1  # A Pillow image reads its file on first use, which two threads must not share.
     arrays = []
-    for result in decode(items, shape, rule or ResizeRule(), workers=workers):
+    for result in decode(items, shape, rule, workers=workers):
         if isinstance(result, OSError):
             raise result
         arrays.append(result)
     return stacked(arrays) if arrays else np.empty((0, *shape), np.uint8)
+
+
+def resize_arrays(
+    pictures: Sequence[Array] | Array,
+    shape: Shape,
+    rule: ResizeRule,
+    *,
+    workers: int | None = None,
+    progress: Callable[[int], None] = lambda done: None,
+) -> Array:
+    """`rule.apply` of each of these arrays, which have one shape and type, as one array."""
+    size = max(1, _BATCH_VALUES // max(pictures[0].size, math.prod(shape)))
+
+    def batch(start: int) -> Array:
+        return rule.apply_to_batch(np.asarray(pictures[start : start + size]), shape)
+
+    def fill(start: int) -> int:
+        resized[start : start + size] = batch(start)
+        return start
+
+    first = batch(0)
+    resized = allocate((len(pictures), *shape), first.dtype)
+    resized[:size] = first
+    if starts := range(size, len(pictures), size):
+        with ThreadPoolExecutor(workers or available_cores()) as pool:
+            for start in pool.map(fill, starts):
+                progress(start)
+    return resized
 
 
 def stream_pictures(
@@ -71,7 +106,7 @@ def stream_pictures(
 
 
 def decode(
-    pictures: Sequence[Picture] | Array,
+    pictures: Sequence[Picture],
     shape: Shape,
     rule: ResizeRule,
     *,
@@ -102,7 +137,7 @@ def decode(
 
 
 def _decode_chunk(
-    pictures: Sequence[Picture] | Array, shape: Shape, rule: ResizeRule, draft: bool
+    pictures: Sequence[Picture], shape: Shape, rule: ResizeRule, draft: bool
 ) -> list[Decoded]:
     results: list[Decoded] = []
     for picture in pictures:
@@ -113,7 +148,7 @@ def _decode_chunk(
     return results
 
 
-def _pool(pictures: Sequence[Picture] | Array, workers: int) -> Executor:
+def _pool(pictures: Sequence[Picture], workers: int) -> Executor:
     import multiprocessing
 
     from joblib.externals import loky

@@ -18,6 +18,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 MAX_PIXELS = 256_000_000
 DEEP_WHITE = 65535
+TWELVE_BIT_WHITE = 4095
 DEEP_MODES = ("I;16", "I;16L", "I;16B", "I;16N", "I", "F")
 GREY_MODES = ("1", "L", "LA", "La", *DEEP_MODES)
 

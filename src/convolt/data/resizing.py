@@ -9,17 +9,15 @@ import numpy as np
 from PIL import Image
 
 from convolt import errors
-from convolt.data.pictures import DEEP_WHITE, Array, PathLike, opened, plain
+from convolt.data.pictures import DEEP_WHITE, TWELVE_BIT_WHITE, Array, PathLike, opened, plain
+from convolt.data.strips import Box, Resampling, resampled
 from convolt.graph import Shape
 
 Picture: TypeAlias = PathLike | Image.Image | Array
-Box: TypeAlias = tuple[float, float, float, float]
-"""Left, top, right and bottom, in pixels."""
 
 _MODES = ("stretch", "pad", "crop")
 _FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
 _LUMA = np.array([0.299, 0.587, 0.114])
-_TWELVE_BIT_WHITE = 4095
 
 
 @dataclass(frozen=True)
@@ -34,8 +32,8 @@ class ResizeRule:
     white: int = DEEP_WHITE
     """The 16-bit value that 8-bit white stands for: 4095 in a model of 12-bit pictures."""
     eight_bit: bool = False
-    """The model knows only 8-bit pictures, so a 16-bit one with no value above 4095 is taken as
-    12-bit, rather than as nearly black."""
+    """The model knows only 8-bit pictures and no nearly black one, so a 16-bit picture with no
+    value above 4095 is taken as 12-bit, rather than as nearly black."""
 
     def __post_init__(self) -> None:
         vars(self).update(
@@ -69,19 +67,45 @@ class ResizeRule:
         It is `uint8` unless the picture or the rule is deep; float arrays stay floats. `draft`
         lets a large JPEG file be shrunk while it is decoded, which changes the result a little.
         """
-        if len(shape) != 3:
-            raise ValueError(f"pictures need an input of (height, width, channels), not {shape}")
         if isinstance(picture, np.ndarray):
-            pixels = self._from_array(picture, shape)
-        elif isinstance(picture, Image.Image):
-            pixels = self._from_image(plain(picture), shape)
-        else:
-            with opened(picture) as image:
-                if draft:  # Twice the size leaves the smoothing to the rule's own filter.
-                    side = round(2 * max(shape[:2]) / self.keep)
+            pixels: Array = self.apply_to_batch(picture[None], shape)[0]
+            return pixels
+        _require_picture_shape(shape)
+        if isinstance(picture, Image.Image):
+            return self._from_image(plain(picture), shape)
+        with opened(picture) as image:
+            if draft:
+                side = round(2 * max(shape[:2]) / self.keep)  # Leaves smoothing to the filter.
+                if min(image.size) >= 2 * side:
                     image.draft(None, (side, side))
-                pixels = self._from_image(plain(image), shape)
-        return pixels if self.white == DEEP_WHITE else deepened(pixels, self.white)
+            return self._from_image(plain(image), shape)
+
+    def apply_to_batch(self, pictures: Array, shape: Shape) -> Array:
+        """The same pixels as `apply` gives for each, several times as fast if they are small."""
+        _require_picture_shape(shape)
+        if pictures.ndim not in (3, 4) or not pictures.size or pictures.dtype.kind not in "uif":
+            raise ValueError(
+                "a picture is an array of numbers of shape (height, width) or (height, width, "
+                f"channels), not {pictures.dtype} {pictures.shape[1:]}"
+            )
+        count, height, width = pictures.shape[:3]
+        pixels = pictures.reshape(count, height, width, -1)
+        channels = pixels.shape[3]
+        if pixels.dtype == np.uint8 and channels in (3, 4) and shape[2] in (1, 3):
+            strip = Image.fromarray(pixels.reshape(-1, width, channels))
+            return self._from_strip(plain(strip), count, shape)
+        dtype = pixels.dtype.name if pixels.dtype.name in ("uint8", "uint16") else "float32"
+        if self.eight_bit and dtype == "uint16":
+            twelve_bit = pixels.max(axis=(1, 2, 3), keepdims=True) <= TWELVE_BIT_WHITE
+            pixels = pixels * np.where(twelve_bit, DEEP_WHITE / TWELVE_BIT_WHITE, 1)
+        if channels == 3 and shape[2] == 1:
+            pixels = (pixels @ _LUMA)[..., None]
+        planes = np.moveaxis(pixels, 3, 0).astype("uint8" if dtype == "uint8" else "float32", "C")
+        strips = (Image.fromarray(plane.reshape(-1, width)) for plane in planes)
+        pixels = np.concatenate([self._resized(strip, count, shape) for strip in strips], axis=3)
+        if dtype == "uint16":
+            pixels = np.rint(pixels).clip(0, DEEP_WHITE)
+        return self._finished(pixels.astype(dtype, copy=False), shape[2])
 
     def rescales(self, dtype: np.dtype[Any]) -> bool:
         """Whether it may change pixels of this type even where their shape fits."""
@@ -91,41 +115,35 @@ class ResizeRule:
 
     def _from_image(self, image: Image.Image, shape: Shape) -> Array:
         if image.mode == "I;16":
-            return self._from_array(np.asarray(image), shape)
-        if shape[2] == 1:
-            image = image.convert("L")
-        return _with_channels(np.atleast_3d(np.asarray(self._resized(image, shape))), shape[2])
+            return self.apply(np.asarray(image), shape)
+        return self._from_strip(image, 1, shape).reshape(shape)
 
-    def _from_array(self, pixels: Array, shape: Shape) -> Array:
-        if pixels.ndim not in (2, 3) or not pixels.size or pixels.dtype.kind not in "uif":
+    def _from_strip(self, strip: Image.Image, count: int, shape: Shape) -> Array:
+        strip = strip.convert("L") if shape[2] == 1 else strip
+        return self._finished(self._resized(strip, count, shape), shape[2])
+
+    def _resized(self, strip: Image.Image, count: int, shape: Shape) -> Array:
+        height, width = strip.height // count, strip.width
+        if (height, width) == (shape[0], shape[1]):
+            return np.asarray(strip).reshape(count, height, width, -1)
+        taken, (left, top, right, bottom) = self.boxes((height, width), shape)
+        how = Resampling((right - left, bottom - top), _FILTERS[self.interpolation], taken)
+        pixels = resampled(strip, count, how)
+        if self.mode != "pad":
+            return pixels
+        padded = np.zeros((count, shape[0], shape[1], pixels.shape[3]), pixels.dtype)
+        padded[:, top:bottom, left:right] = pixels
+        return padded
+
+    def _finished(self, pixels: Array, channels: int) -> Array:
+        """A resized batch, with the input's channels and on its scale."""
+        if (pixels.shape[3], channels) == (1, 3):
+            pixels = np.repeat(pixels, 3, axis=3)
+        elif pixels.shape[3] != channels:
             raise ValueError(
-                "a picture is an array of numbers of shape (height, width) or (height, width, "
-                f"channels), not {pixels.dtype} {pixels.shape}"
+                f"the picture has {pixels.shape[3]} channels, and the model takes {channels}"
             )
-        pixels = np.atleast_3d(pixels)
-        channels = pixels.shape[2]
-        if pixels.dtype == np.uint8 and channels in (3, 4) and shape[2] in (1, 3):
-            return self._from_image(plain(Image.fromarray(pixels)), shape)
-        dtype = pixels.dtype.name if pixels.dtype.name in ("uint8", "uint16") else "float32"
-        if self.eight_bit and dtype == "uint16" and pixels.max() <= _TWELVE_BIT_WHITE:
-            pixels = pixels * (DEEP_WHITE / _TWELVE_BIT_WHITE)
-        if channels == 3 and shape[2] == 1:
-            pixels = (pixels @ _LUMA)[..., None]
-        plane_type = np.uint8 if dtype == "uint8" else np.float32
-        planes = (Image.fromarray(plane) for plane in np.moveaxis(pixels.astype(plane_type), 2, 0))
-        pixels = np.dstack([np.asarray(self._resized(plane, shape)) for plane in planes])
-        if dtype == "uint16":
-            pixels = np.rint(pixels).clip(0, DEEP_WHITE)
-        return _with_channels(pixels.astype(dtype), shape[2])
-
-    def _resized(self, image: Image.Image, shape: Shape) -> Image.Image:
-        if image.size == (shape[1], shape[0]):
-            return image
-        taken, (left, top, right, bottom) = self.boxes((image.height, image.width), shape)
-        image = image.resize((right - left, bottom - top), _FILTERS[self.interpolation], taken)
-        if self.mode == "pad":  # Pillow fills what a box takes from outside a picture with black.
-            image = image.crop((-left, -top, shape[1] - left, shape[0] - top))
-        return image
+        return pixels if self.white == DEEP_WHITE else deepened(pixels, self.white)
 
 
 def deepened(pixels: Array, white: int = DEEP_WHITE) -> Array:
@@ -138,19 +156,14 @@ def deepened(pixels: Array, white: int = DEEP_WHITE) -> Array:
 
 def stacked(pictures: list[Array]) -> Array:
     """Pictures of one shape as one array, which is 16-bit if any of them is."""
-    types = {picture.dtype.name for picture in pictures}
+    types = {picture.dtype.type for picture in pictures}
     if len(types) == 1:
-        return np.stack(pictures)
-    if "float32" in types:
+        return np.array(pictures)
+    if np.float32 in types:
         raise TypeError("float arrays cannot be mixed with pixels: their scales differ")
-    return np.stack([deepened(picture) for picture in pictures])
+    return np.array([deepened(picture) for picture in pictures])
 
 
-def _with_channels(pixels: Array, channels: int) -> Array:
-    if pixels.shape[2] == channels:
-        return pixels
-    if (pixels.shape[2], channels) != (1, 3):
-        raise ValueError(
-            f"the picture has {pixels.shape[2]} channels, and the model takes {channels}"
-        )
-    return np.repeat(pixels, 3, axis=2)
+def _require_picture_shape(shape: Shape) -> None:
+    if len(shape) != 3:
+        raise ValueError(f"pictures need an input of (height, width, channels), not {shape}")

@@ -16,7 +16,8 @@ class TooFewPictures(ValueError):
 
 def fingerprints(pictures: Array) -> Array:
     """A 64-bit number for each picture, which is equal for identical pictures."""
-    digests = (hashlib.sha256(picture.tobytes()).digest()[:8] for picture in pictures)
+    rows = np.asarray(pictures)  # A row of an `np.memmap` takes as long to make as to hash.
+    digests = (hashlib.sha256(row.tobytes()).digest()[:8] for row in rows)
     return np.frombuffer(b"".join(digests), "<u8")
 
 

@@ -11,6 +11,7 @@ from convolt.data.pictures import (
     DEEP_MODES,
     DEEP_WHITE,
     GREY_MODES,
+    TWELVE_BIT_WHITE,
     Array,
     opened,
     plain,
@@ -96,11 +97,20 @@ def _look_at(files: list[str]) -> tuple[list[Shape], list[int]]:
 def pixel_statistics(pictures: Array) -> tuple[tuple[float, ...], tuple[float, ...]]:
     """Each channel's mean and standard deviation over a sample, with pixels scaled to 0–1."""
     sample = pictures[_spread(len(pictures), max(1, _STATISTICS_VALUES // pictures[0].size))]
-    white = np.iinfo(sample.dtype).max if sample.dtype.kind == "u" else 1
-    planes = [sample[..., channel] / white for channel in range(sample.shape[-1])]
+    planes = [sample[..., channel] / _white(sample) for channel in range(sample.shape[-1])]
     # A channel that never varies is left unscaled.
     deviations = [float(plane.std()) if np.ptp(plane) else 1.0 for plane in planes]
     return tuple(float(plane.mean()) for plane in planes), tuple(deviations)
+
+
+def has_dark_picture(pictures: Array) -> bool:
+    """Whether one is as dark as 12-bit values are in a 16-bit file, yet is not all black."""
+    brightest = pictures.max(axis=(1, 2, 3)) / _white(pictures)
+    return bool(((brightest > 0) & (brightest <= TWELVE_BIT_WHITE / DEEP_WHITE)).any())
+
+
+def _white(pictures: Array) -> int:
+    return np.iinfo(pictures.dtype).max if pictures.dtype.kind == "u" else 1
 
 
 def _spread(count: int, most: int) -> Array:
