@@ -78,6 +78,14 @@ class Executable(ABC):
         """Run as `run` does, and give each kernel's mean time in a step."""
         raise ValueError('profiles are taken on device="cpu"')
 
+    def empty_outputs(self, rows: int) -> dict[str, Array]:
+        """Room for what `run` gives for so many rows."""
+        steps = -(-rows // self.batch)
+        return {
+            name: np.empty((rows, *x.shape[1:]) if x.batched else (steps, *x.shape), x.dtype)
+            for name, x in self.program.outputs.items()
+        }
+
     @abstractmethod
     def _run(self, tables: Arrays, order: Array, arguments: Arrays) -> dict[str, Array]:
         """`run`, on checked inputs. `order` is int32."""
@@ -86,20 +94,25 @@ class Executable(ABC):
         """Generated code checks nothing, so every shape and row number is checked here."""
         if order.ndim != 1 or order.dtype.kind not in "iu" or not len(order):
             raise ValueError("order must be a non-empty list of row numbers")
-        rows_needed = int(order.max()) + 1
-        if order.min() < 0 or rows_needed > 2**31:
+        lowest, highest = extremes(order)
+        if lowest < 0 or highest >= 2**31:
             raise ValueError("row numbers must be from 0 to 2**31 - 1")
         for name, rows in self.program.tables.items():
             table = tables[name]
             require_layout(f"table {name!r}", table, (len(table), *rows.shape[1:]), rows.dtype)
-            if len(table) < rows_needed:
-                raise ValueError(f"table {name!r} has no row {rows_needed - 1}")
+            if len(table) <= highest:
+                raise ValueError(f"table {name!r} has no row {highest}")
         steps = -(-len(order) // self.batch)
         typed = {}
         for name, leaf in self.program.arguments.items():
             typed[name] = np.require(arguments[name], leaf.dtype, ("C", "A"))
             require_layout(f"argument {name!r}", typed[name], (steps, *leaf.shape), leaf.dtype)
-        return np.array(order, np.int32), typed
+        return order.astype(np.int32), typed
+
+
+def extremes(array: Array) -> tuple[float, float]:
+    """The least and the largest element, or NaN. `min` and `max` take longer to start."""
+    return array.item(array.argmin()), array.item(array.argmax())
 
 
 def require_layout(what: str, array: Array, shape: Shape, dtype: str) -> None:

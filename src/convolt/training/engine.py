@@ -6,7 +6,7 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -31,6 +31,8 @@ class Compiled:
     settings: object
     seconds: float
     steps: int = 1
+    has_variables: bool = False
+    """Whether all that it reads are on the device."""
 
     def run(self, tables: Arrays, order: Array, arguments: Arrays) -> dict[str, Array]:
         began = time.perf_counter()
@@ -78,6 +80,8 @@ class Engine:
             for name in [name for name in self._variables if name.startswith(prefix)]:
                 if self._variables.pop(name) is None:
                     self.device.remove(name)
+            for compiled in self._compiled.values():
+                compiled.has_variables = False
 
     def compile(
         self, job: Hashable, settings: object, build: Callable[[], Program], batch: int
@@ -92,38 +96,34 @@ class Engine:
                 executable = self.device.compile(build(), batch)
                 seconds = _SECONDS_PER_GPU_CALL if self.on_gpu else _SECONDS_PER_CALL
                 self._compiled[job] = Compiled(executable, (settings, batch), seconds)
-            variables = self._compiled[job].executable.program.variables
-            for name in variables.keys() - self._variables.keys():
-                zero = np.zeros((), variables[name].dtype)
-                self.declare(name, partial(np.broadcast_to, zero, variables[name].shape))
-            self._initialize(variables)
-            return self._compiled[job]
+            compiled = self._compiled[job]
+            if not compiled.has_variables:
+                variables = compiled.executable.program.variables
+                for name in variables.keys() - self._variables.keys():
+                    zero = np.zeros((), variables[name].dtype)
+                    self.declare(name, partial(np.broadcast_to, zero, variables[name].shape))
+                self._initialize(variables)
+                compiled.has_variables = True
+            return compiled
 
     def run(
         self, compiled: Compiled, tables: Arrays, rows: Array, **arguments: float
     ) -> dict[str, Array]:
         """Run a program that updates nothing on any number of rows, with constant arguments."""
-        batch, outputs = compiled.executable.batch, compiled.executable.program.outputs
-        whole = {
-            name: np.empty(
-                (len(rows), *x.shape[1:]) if x.batched else (-(-len(rows) // batch), *x.shape),
-                x.dtype,
-            )
-            for name, x in outputs.items()
-        }
+        executable, batch = compiled.executable, compiled.executable.batch
+        if 0 < len(rows) <= batch:
+            with self.lock:
+                return executable.run(tables, rows, _repeated(arguments, 1))
+        whole = executable.empty_outputs(len(rows))
         size = sum(array.nbytes for array in whole.values())
         done, most_steps = 0, max(_MOST_BYTES_PER_CALL * len(rows) // max(size * batch, 1), 1)
         while done < len(rows):
             order = rows[done : done + min(compiled.steps, most_steps) * batch]
-            each = {name: np.full(-(-len(order) // batch), x) for name, x in arguments.items()}
             with self.lock:
-                part = compiled.run(tables, order, each)
-            if len(order) == len(rows):
-                return part
+                part = compiled.run(tables, order, _repeated(arguments, -(-len(order) // batch)))
             for name, array in part.items():
-                whole[name][done if outputs[name].batched else done // batch :][: len(array)] = (
-                    array
-                )
+                start = done if executable.program.outputs[name].batched else done // batch
+                whole[name][start : start + len(array)] = array
             done += len(order)
         return whole
 
@@ -144,6 +144,10 @@ def planned_batch(count: int) -> int:
     """The next of 1, 2, 3, 4, 6, 8, 12, 16, ...: few sizes, so that few programs are compiled."""
     grain = 1 << max(count.bit_length() - 2, 0)
     return -(-count // grain) * grain
+
+
+def _repeated(arguments: Mapping[str, float], steps: int) -> Arrays:
+    return {name: np.array([value] * steps) for name, value in arguments.items()}
 
 
 def _filled(options: tuple[str, int | None, str], variables: Arrays) -> Engine:

@@ -33,8 +33,8 @@ def run(
     """Run a program on these rows of the tables, or on all. Each job has few batch sizes."""
     rows = np.arange(len(next(iter(tables.values())))) if rows is None else rows
     batch = _batch_for(network, len(rows))
-    types = tuple(table.dtype for table in tables.values())
-    compiled = network.compile((job, batch, types), settings, build, batch)
+    types = [table.dtype for table in tables.values()]
+    compiled = network.compile((job, batch, *types), settings, build, batch)
     return network.engine.run(compiled, tables, rows, **arguments)
 
 
@@ -119,7 +119,5 @@ def _batch_for(network: Network, count: int) -> int:
     if count <= 1:
         return 1
     most_rows, most_floats = _GPU_LIMITS if network.engine.on_gpu else _CPU_LIMITS
-    traced = network.structure
-    widest = max([traced.input.size, *(layer.output.size for layer in traced.layers.values())])
-    large = min(most_rows, 1 << max((most_floats // widest).bit_length() - 1, 0))
+    large = min(most_rows, 1 << max((most_floats // network.widest).bit_length() - 1, 0))
     return min(large, _SMALL_BATCH) if count <= _SMALL_BATCH else large

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from convolt import graph
-from convolt.backends.device import Array
+from convolt.backends.device import Array, extremes
 from convolt.data import ResizeRule, picture_files, read_pictures
 from convolt.data.memory import allocate
 from convolt.errors import invalid, number, positive, real_array
@@ -21,6 +21,7 @@ from convolt.graph import DType, Shape, Value
 _PATHS = (str, os.PathLike)
 _PICTURES = (*_PATHS, Image.Image)
 _PIXEL_TYPES = (np.uint8, np.uint16)
+_READY = {np.dtype(kind) for kind in (*_PIXEL_TYPES, np.float32)}
 _BRIGHTEST_FLOAT = 8
 """Floats above this are not pixels on the scale of 0–1, however they were filtered."""
 _MOST_OUTLIERS = 0.1
@@ -56,6 +57,8 @@ def rows_of(name: str, table: Array) -> Value:
 
 def as_samples(x: Any, shape: Shape) -> Array:
     """A C-contiguous array of (N, *shape): pixels, or else float32. Copied only if need be."""
+    if type(x) is np.ndarray and x.shape[1:] == shape and x.dtype in _READY and x.flags.carray:
+        return x
     _require_one_scale(x)
     array = _shaped(real_array("x", x), shape)
     pixels = array.dtype.type in _PIXEL_TYPES
@@ -182,7 +185,7 @@ def _finite_range(samples: Array) -> tuple[float, float, bool]:
     flat = samples.reshape(-1)
     for start in range(0, len(flat), _BLOCK_IN_CACHE):
         block = flat[start : start + _BLOCK_IN_CACHE]
-        least, most = float(block.min()), float(block.max())
+        least, most = extremes(block)
         if not math.isfinite(most - least):
             sample = (start + int(np.isfinite(block).argmin())) // samples[0].size
             raise ValueError(f"sample {sample} of x holds NaN, or a value infinite in float32")

@@ -103,6 +103,12 @@ class Network:
         """Every layer and weight, with its shape."""
         return self.forward(graph.rows("x", self.input_shape))
 
+    @cached_property
+    def widest(self) -> int:
+        """The most values that one sample has, in the input or after any layer."""
+        traced = self.structure
+        return max([traced.input.size, *(layer.output.size for layer in traced.layers.values())])
+
     @property
     def layer_names(self) -> list[str]:
         return [name for name, traced in self.structure.layers.items() if not traced.depth]
@@ -207,10 +213,10 @@ class Network:
 
     def samples(self, x: Any, *, pictures: bool = True) -> Array:
         """`inputs`, with the values not yet checked. Only `pictures` are ever resized."""
-        x = list(x) if isinstance(x, Iterator) else x
-        has_rule = self.given_resize is not None
-        if pictures and are_pictures(x, self.input_shape, has_rule=has_rule):
-            x = decoded(x, self.input_shape, self.resize)
+        if pictures:
+            x = list(x) if isinstance(x, Iterator) else x
+            if are_pictures(x, self.input_shape, has_rule=self.given_resize is not None):
+                x = decoded(x, self.input_shape, self.resize)
         samples = as_samples(x, self.input_shape)
         white = self.resize.white
         return samples if white == _DEFAULT_RULE.white else deepened(samples, white)
@@ -229,8 +235,9 @@ class Network:
         """The label of each output: its index, until labels are set or `fit` has mapped them."""
         if self.task == "regression":
             return None
-        labels = self.given_classes or range(math.prod(self.output_shape))
-        return np.array([label for label in labels if label is not None])
+        if not self.given_classes:
+            return np.arange(math.prod(self.output_shape))
+        return np.array([label for label in self.given_classes if label is not None])
 
     @classes.setter
     def classes(self, classes: Iterable[Any]) -> None:
@@ -247,7 +254,7 @@ class Network:
     def spare_outputs(self) -> int:
         """How many of the last outputs stand for no class, since `fit` met too few labels."""
         spare = (self.given_classes or []).count(None)
-        return spare if self.task == "classification" else 0
+        return spare if spare and self.task == "classification" else 0
 
     def targets(self, y: ArrayLike, count: int, classes: list[Any] | None = None) -> Array:
         """Labels or targets for `count` samples, checked, as the table that the loss reads."""

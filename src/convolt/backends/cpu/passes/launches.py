@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from convolt.backends.cpu import cost
 from convolt.backends.cpu.kernels.base import pieces
-from convolt.backends.cpu.kernels.moves import JoinParts
+from convolt.backends.cpu.kernels.moves import Border, JoinParts
 from convolt.backends.cpu.passes.calls import Buffer, Call, Launch
 from convolt.backends.cpu.passes.memory import ALIGNMENT
 from convolt.backends.cpu.passes.stages import is_stage
@@ -21,7 +21,7 @@ def launches(section: int, calls: list[Call], batch: int, target: Target) -> lis
         moved = batch * _sample_bytes(call)
         after_shared = any(launch.tasks > 1 for launch in found[-2:])
         tasks = cost.task_count(_sample_cycles(call, target) * batch + fixed, moved, after_shared)
-        if tasks == 1 and found and found[-1].tasks == 1 and found[-1].chunk == batch:
+        if found and found[-1].chunk == batch and _goes_with(found[-1], call, tasks):
             found[-1].calls.append(call)
         else:
             found.append(Launch([call], 1, batch, tasks))
@@ -30,6 +30,11 @@ def launches(section: int, calls: list[Call], batch: int, target: Target) -> lis
             if size := call.kernel.scratch(target, launch.chunk):
                 call.scratch = [Buffer((size,), "float32")]
     return found
+
+
+def _goes_with(launch: Launch, call: Call, tasks: int) -> bool:
+    """Whether the threads need not meet first. A border depends on nothing."""
+    return tasks == launch.tasks == 1 or (launch.tasks > 1 and isinstance(call.kernel, Border))
 
 
 def _stage(calls: list[Call], batch: int, target: Target) -> tuple[Launch, list[Call]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 
 import numpy as np
@@ -17,7 +18,9 @@ _POISON = 0xFF
 
 
 def address_of(array: Array) -> int:
-    return int(array.__array_interface__["data"][0])
+    if array.size and array.flags.writeable:  # This way takes a third of the time.
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    return array.ctypes.data
 
 
 def aligned(shape: Shape, dtype: DTypeLike, alignment: int = 128) -> Array:

@@ -67,14 +67,9 @@ class CpuExecutable(Executable):
 
     def _run(self, tables: Arrays, order: Array, arguments: Arrays) -> dict[str, Array]:
         self._prepare()
-        steps = -(-len(order) // self.batch)
-        outputs = {
-            name: np.empty((len(order), *x.shape[1:]) if x.batched else (steps, *x.shape), x.dtype)
-            for name, x in self.program.outputs.items()
-        }
+        outputs = self.empty_outputs(len(order))
         self._bases[Base.ROW_NUMBERS] = address_of(order)
-        for kind, arrays in (("Table", tables), ("Argument", arguments), ("Output", outputs)):
-            self._bind(kind, arrays)
+        self._bind(Table=tables, Argument=arguments, Output=outputs)
         if self.program.updates:
             self._revision = self._variables.revision = self._revision + 1
         self._drive(self._plan.once, len(self._plan.launches), len(order))
@@ -87,14 +82,15 @@ class CpuExecutable(Executable):
         arrays = self._variables.arrays
         for name, leaf in self.program.variables.items():
             require_layout(f"variable {name!r}", arrays[name], leaf.shape, leaf.dtype)
-        self._bind("Variable", arrays)
+        self._bind(Variable=arrays)
         self._drive(0, self._plan.once, 1)
         self._revision = self._variables.revision
 
-    def _bind(self, kind: str, arrays: Arrays) -> None:
-        for name, array in arrays.items():
-            if slot := self._slots.get((kind, name)):
-                self._bases[slot] = address_of(array)
+    def _bind(self, **kinds: Arrays) -> None:
+        for kind, arrays in kinds.items():
+            for name, array in arrays.items():
+                if slot := self._slots.get((kind, name)):
+                    self._bases[slot] = address_of(array)
 
     def _drive(self, first: int, end: int, rows: int) -> None:
         self._record[RunField.FIRST_LAUNCH : RunField.BATCH] = first, end, rows
