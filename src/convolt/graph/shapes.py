@@ -85,12 +85,7 @@ class Slice(Op):
         return resized(x.shape, self.axis, self.stop - self.start), x.dtype
 
     def gradient(self, result: Value, upstream: Value, index: int) -> Value:
-        def zeros(size: int) -> list[Value]:
-            shape = resized(result.shape, self.axis, size)
-            return [broadcast(leaves.constant(0), shape)] if size else []
-
-        after = result.inputs[0].shape[self.axis] - self.stop
-        return concat([*zeros(self.start), upstream, *zeros(after)], self.axis)
+        return among_zeros(upstream, self.axis, self.start, result.inputs[0].shape[self.axis])
 
 
 @dataclass(frozen=True)
@@ -193,6 +188,15 @@ def narrow(x: Value, axis: int, start: int, stop: int) -> Value:
 
 def concat(values: Sequence[Value], axis: int = -1) -> Value:
     return values[0] if len(values) == 1 else Concat(_axis(values[0], axis))(*values)
+
+
+def among_zeros(x: Value, axis: int, start: int, size: int) -> Value:
+    """An axis of `size` elements, with those of `x` from `start` on: the reverse of `narrow`."""
+
+    def zeros(count: int) -> list[Value]:
+        return [broadcast(leaves.constant(0), resized(x.shape, axis, count))] if count else []
+
+    return concat([*zeros(start), x, *zeros(size - start - x.shape[axis])], axis)
 
 
 def gather(x: Value, indices: Value, axis: int) -> Value:

@@ -12,7 +12,7 @@ from convolt.backends.cpu.runtime.driver import driver_text
 from convolt.backends.cpu.target import INSTRUCTION_SETS, Target, default_target
 from convolt.graph import Window
 
-NEON = Target(next(x for x in INSTRUCTION_SETS if x.name == "neon"), "aarch64-linux-gnu", 2**20)
+NEON = Target(next(x for x in INSTRUCTION_SETS if x.name == "neon"), "aarch64-linux-gnu", 2**20, 4)
 AARCH64_MACHINE = 183
 
 

@@ -15,7 +15,7 @@ from functools import lru_cache
 from convolt.backends.cpu.kernels.base import lanes_for, pieces, total
 from convolt.backends.cpu.kernels.contraction import Contraction, Tile, size_of
 from convolt.backends.cpu.kernels.tiling import Tiling
-from convolt.backends.cpu.kernels.transforms import MOST_POINTS
+from convolt.backends.cpu.kernels.transforms import MOST_POINTS, MOST_POINTS_OF_BOTH_AXES
 from convolt.backends.cpu.target import Target
 from convolt.graph import Shape, Window
 from convolt.graph.window import Pair
@@ -33,16 +33,21 @@ TASK_CYCLES = 10_000
 STAGED_BATCH = 8
 """Smaller batches have too few samples to share out, so each kernel shares its own work."""
 MOST_PARTS = 64
-FEWEST_PARTS = 8
-"""A kernel whose sums cannot be kept this many times over stays out of stages."""
 FAR_BYTES = 2**20
 """Smaller buffers are likely to be still in some cache."""
-_TILES_PER_PART, _FEWEST_TILES = 128, 8
+_FEWEST_TILES = 8
+_LONGEST_TAPS = 5
+"""Longer kernels leave Winograd's tiles too few results."""
 _SPREAD_BYTES = 16_384
 
 
 def kernel_cycles(multiply_adds: int, moved_bytes: int, target: Target) -> float:
     return multiply_adds / (MULTIPLY_ADDS * target.lanes) + moved_bytes / CACHE_BYTES
+
+
+def fewest_parts(target: Target) -> int:
+    """Into how many parts heavy work is cut, although each part has its own sums to keep."""
+    return min(max(2 * target.cores, 4), 16)
 
 
 # Register tiles
@@ -180,24 +185,14 @@ def gradient_parts(lines: int, weights: int, samples: int) -> int:
     return max(parts for parts in range(1, 17) if lines % parts == 0)
 
 
-def fuses_winograd(tiling: Tiling, pairs: int, samples: int, target: Target, sums: bool) -> bool:
-    """Whether each task has tiles enough to pay for going through all of the weights."""
-    if 4 * tiling.planes * pairs > 8 * target.cache_bytes:
-        return False
-    if sums:
-        return tiling.tiles * samples >= _TILES_PER_PART * FEWEST_PARTS
-    # Weights that fit each core's cache are cheaper to read twice than tiles are to pass around.
-    small = 4 * tiling.planes * pairs <= target.cache_bytes
-    return tiling.tiles * samples >= (2 * _FEWEST_TILES if small else _TILES_PER_PART)
+def reduces_by_lines(pictures: Shape, samples: int) -> bool:
+    """With few pictures, threads share out their lines, and so need a sum for each."""
+    return samples < STAGED_BATCH and min(pictures[1:3]) >= 8
 
 
-def winograd_parts(tiling: Tiling, samples: int) -> int:
-    """How many sums of its own the kernel gradient keeps, where no stage keeps them for it."""
-    if samples >= STAGED_BATCH:
-        return 1
-    return min(
-        MOST_PARTS, max(FEWEST_PARTS, lanes_for(tiling.tiles * samples) // 8 // _TILES_PER_PART)
-    )
+def copies_channels(filters_each: int, target: Target) -> bool:
+    """Whether so many filters on each channel leave vectors emptier than copies would."""
+    return 1 < filters_each < target.lanes // 2
 
 
 @dataclass(frozen=True)
@@ -208,19 +203,31 @@ class Convolution:
     picture: Pair
     channels: Pair
     samples: int
-    fixed_weights: bool
     target: Target
+    fixed_weights: bool
+    sums: bool = False
+    """Whether its kernel's gradient is taken too."""
 
     def tiling(self) -> Tiling | None:
         """The best tiling for Winograd's algorithm, or None if the direct one is about as good."""
         best = min(self._tilings(), key=self._tiled_cycles, default=None)
         return best if best and self._tiled_cycles(best) < 0.85 * self._direct_cycles() else None
 
+    def fuses(self, tiling: Tiling) -> bool:
+        """Whether each task has tiles enough to pay for going through all of the weights."""
+        tiles, size = tiling.tiles * self.samples, 4 * tiling.planes * math.prod(self.channels)
+        if size > 8 * self.target.cache_bytes:
+            return False
+        if self.sums:
+            return tiles * self._passing_cycles > self._sum_cycles
+        # Weights that fit each core's cache are cheaper to read twice than tiles to pass around.
+        return tiles >= (2 * _FEWEST_TILES if size <= self.target.cache_bytes else 128)
+
     def tap_parts(self) -> Pair | None:
-        """Into how many parts to cut the taps of each axis so that Winograd's algorithm applies."""
+        """Into how many parts to cut the taps of each axis so that Winograd's algorithm gains."""
         window = self.window
         down, across = (
-            stride if stride > 1 else pieces(size, MOST_POINTS - 2) if size >= MOST_POINTS else 1
+            stride if stride > 1 else pieces(size, _LONGEST_TAPS)
             for size, stride in zip(window.size, window.stride, strict=True)
         )
         if down * across == 1 or window.dilation != (1, 1) or not self._pads_modestly():
@@ -230,18 +237,19 @@ class Convolution:
             self, window=Window(taps), channels=(self.channels[0] * down * across, self.channels[1])
         )
         moves = 12 * self.samples * math.prod(self.picture) * cut.channels[0] / self.target.lanes
-        cycles = min(map(cut._tiled_cycles, cut._tilings()), default=math.inf) + moves
-        return (down, across) if cycles < 0.75 * self._direct_cycles() else None
+        uncut = min(0.85 * self._direct_cycles(), self._least_tiled_cycles())
+        return (down, across) if cut._least_tiled_cycles() + moves < uncut else None
 
     def _tilings(self) -> list[Tiling]:
         window = self.window
         if window.stride != (1, 1) or min(self.channels) < 8 or not self._pads_modestly():
             return []
         steps = (range(1, MOST_POINTS + 2 - size if size > 1 else 2) for size in window.size)
-        return [
+        tilings = (
             Tiling(self.picture, (m, n), window.size, window.dilation)
             for m, n in itertools.product(*steps)
-        ]
+        )
+        return [tiling for tiling in tilings if sum(tiling.points) <= MOST_POINTS_OF_BOTH_AXES]
 
     def _pads_modestly(self) -> bool:
         return all(max(self.window.padding[axis]) < self.window.span(axis) for axis in (0, 1))
@@ -250,29 +258,56 @@ class Convolution:
         pixels = self.samples * math.prod(self.picture)
         return math.prod(self.window.size) * (pixels * self._product_cycles + self._weight_cycles)
 
+    def _least_tiled_cycles(self) -> float:
+        return min(map(self._tiled_cycles, self._tilings()), default=math.inf)
+
     def _tiled_cycles(self, tiling: Tiling) -> float:
-        pairs, sums = math.prod(self.channels), not self.fixed_weights
-        fused = fuses_winograd(tiling, pairs, self.samples, self.target, sums)
-        vectors = sum(pieces(count, self.target.lanes) for count in self.channels)
-        tile = 1.1 * self._product_cycles + vectors * (3 if fused else 6)
-        return tiling.planes * (self.samples * tiling.tiles * tile + self._weight_cycles)
+        fused = self.fuses(tiling)
+        # A larger transform has more terms, and no longer fits the registers.
+        transforms = self._vectors * max(3, sum(tiling.points) ** 2 / 44)
+        tile = 1.1 * self._product_cycles + transforms + self._passing_cycles * (not fused)
+        weights = self._weight_cycles + self._sum_cycles * (fused and self.sums)
+        return tiling.planes * (self.samples * tiling.tiles * tile + weights)
+
+    # The cycles below are those of one tap, or one plane.
+
+    @property
+    def _vectors(self) -> int:
+        return sum(pieces(count, self.target.lanes) for count in self.channels)
 
     @property
     def _product_cycles(self) -> float:
         return self.channels[0] * pieces(self.channels[1], self.target.lanes) / MULTIPLY_ADDS
 
     @property
+    def _passing_cycles(self) -> float:
+        """For a transformed tile to go from one kernel to the next through memory."""
+        return self._vectors * 4 * self.target.lanes / MEMORY_BYTES * (1 if self.sums else 0.4)
+
+    @property
     def _weight_cycles(self) -> float:
         """Weights are read; those that change are first written, which first fetches them."""
         return 4 * math.prod(self.channels) * (1 if self.fixed_weights else 3) / MEMORY_BYTES
+
+    @property
+    def _sum_cycles(self) -> float:
+        """For the sums that each part keeps. Two gradients bear the cost."""
+        return self._weight_cycles * fewest_parts(self.target) / 2
 
 
 # Stages
 
 
+def winograd_parts(tiles: int, samples: int, target: Target) -> int:
+    """How many sums of its own the kernel gradient keeps, where no stage keeps them for it."""
+    if samples >= STAGED_BATCH:
+        return 1
+    return min(MOST_PARTS, fewest_parts(target) * lanes_for(pieces(tiles * samples, 8192)))
+
+
 def suits_stage(sample_cycles: float, fixed_bytes: int, samples: int, target: Target) -> bool:
     """Whether a kernel can afford to go through its weights, or their sums, again for each part."""
-    repeated = FEWEST_PARTS * fixed_bytes / MEMORY_BYTES
+    repeated = max(8, fewest_parts(target)) * fixed_bytes / MEMORY_BYTES
     return fixed_bytes <= target.cache_bytes // 8 or repeated <= 0.1 * sample_cycles * samples
 
 
@@ -293,15 +328,20 @@ def split_batch(
     worthwhile = max(1, int(work / TASK_CYCLES / 2))
     # More parts serve more cores, but each has its sums written, fetched and added.
     ratio = work / (sum_bytes / MEMORY_BYTES + 500)
-    least = FEWEST_PARTS if work > 1000 * TASK_CYCLES else 2
+    least = fewest_parts(target) if work > 1000 * TASK_CYCLES else 2
     affordable = int(max(least, 0.5 * math.sqrt(ratio), 0.02 * ratio))
     chunk = max(
         1,
         target.cache_bytes // 3 // live_bytes,
         math.ceil(fixed_bytes / CACHE_BYTES / (0.1 * sample_cycles)),
     )
-    parts = min(MOST_PARTS, worthwhile, affordable, max(FEWEST_PARTS, samples // chunk))
-    parts = min(1 << (parts.bit_length() - 1), samples)
+    most = min(MOST_PARTS, worthwhile, affordable, max(fewest_parts(target), samples // chunk))
+
+    def span(parts: int) -> float:
+        """How many samples the last core to finish has done, if they start a little apart."""
+        return (pieces(parts, target.cores) + 0.5) * pieces(samples, parts)
+
+    parts = min(range(1, min(most, samples) + 1), key=span)
     per_part = pieces(samples, parts)
     return parts, pieces(per_part, pieces(per_part, chunk))
 

@@ -35,6 +35,8 @@ class Target:
     triple: str
     cache_bytes: int
     """The size of one core's second-level cache."""
+    cores: int
+    """How many the processor has, however few a program uses: results must not depend on that."""
 
     @property
     def lanes(self) -> int:
@@ -58,7 +60,7 @@ def host_targets() -> dict[str, Target]:
     """Every target that this processor can run, widest first."""
     triple = llvm.get_process_triple()
     return {
-        option.name: Target(option, triple, _cache_bytes())
+        option.name: Target(option, triple, _cache_bytes(), os.cpu_count() or 1)
         for option in INSTRUCTION_SETS
         if (not option.architectures or triple.startswith(option.architectures))
         and all(llvm.get_host_cpu_features().get(feature) for feature in option.features)

@@ -46,8 +46,12 @@ class Tiling:
         return math.prod(self.grid)
 
     @property
+    def points(self) -> Pair:
+        return self.step[0] + self.taps[0] - 1, self.step[1] + self.taps[1] - 1
+
+    @property
     def planes(self) -> int:
-        return math.prod(step + taps - 1 for step, taps in zip(self.step, self.taps, strict=True))
+        return math.prod(self.points)
 
     @property
     def direct_products(self) -> int:

@@ -19,9 +19,11 @@ from convolt.backends.cpu.registers import Pointer, Register
 
 Matrix: TypeAlias = tuple[tuple[float, ...], ...]
 
-_POINTS = (0, 1, -1, 2, -2)
-MOST_POINTS = len(_POINTS) + 1
-"""Infinity is one too. More points than these would lose float32's precision."""
+_PAIRS = ((1,), (0.625, 1.5), (1, 2, 0.5), (0.75, 1.25, 0.5, 2.25))
+"""The points beside zero and infinity are pairs ±p: of each count, those that round best."""
+MOST_POINTS = 2 + 2 * len(_PAIRS)
+MOST_POINTS_OF_BOTH_AXES = 16
+"""With so many, errors stay near 1e-5 of the largest result. Two more would triple them."""
 
 
 class Matrices(NamedTuple):
@@ -32,9 +34,11 @@ class Matrices(NamedTuple):
 
 @cache
 def matrices(outputs: int, taps: int) -> Matrices:
-    points = _POINTS[: outputs + taps - 2]
+    finite = outputs + taps - 2
+    pairs = _PAIRS[max(finite // 2 - 1, 0)]
+    points = [0, *(sign * point for point in pairs for sign in (1, -1))][:finite]
 
-    def vanishing_at(roots: Sequence[int]) -> list[float]:
+    def vanishing_at(roots: Sequence[float]) -> list[float]:
         coefficients = np.atleast_1d(np.poly(roots))[::-1].tolist()
         return [*coefficients, *[0.0] * (len(points) - len(roots))]
 
@@ -88,8 +92,10 @@ def _apply(matrix: Matrix, values: list[Register]) -> list[Register]:
         if rows and _mirrored(row, rows[0]):
             pairs = list(zip(row, rows.pop(0), strict=True))
             same = _weighted([(x + y) / 2 for x, y in pairs], values)
-            opposite = _weighted([(x - y) / 2 for x, y in pairs], values)
-            results += [same + opposite, same - opposite]
+            halves = [(x - y) / 2 for x, y in pairs]
+            scale = next(half for half in reversed(halves) if half)
+            opposite = _weighted([half / scale for half in halves], values)
+            results += [_weighted([1, sign * scale], [same, opposite]) for sign in (1, -1)]
         else:
             results.append(_weighted(row, values))
     return results

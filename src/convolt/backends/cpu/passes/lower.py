@@ -83,9 +83,7 @@ class _Lowering:
         return Direct(self.target, self.batch, node.inputs[1] in self.fixed)
 
     def _reduces_by_lines(self, x: Value, axes: tuple[int, ...]) -> bool:
-        """With few pictures, threads share out their lines, and so need a sum for each."""
-        few = x.batched and self.batch < cost.STAGED_BATCH
-        return few and {1, 2} <= set(axes) and min(x.shape[1:3]) >= 8
+        return x.batched and {1, 2} <= set(axes) and cost.reduces_by_lines(x.shape, self.batch)
 
     def _conv(self, node: Value, op: Conv, x: Value, kernel: Value) -> Value:
         fixed = node.inputs[1] in self.fixed
@@ -125,10 +123,10 @@ class _Lowering:
     ) -> Tiled | None:
         """Winograd's algorithm, where it applies and pays."""
         picture, channels = (result[1], result[2]), (source.shape[3], result[3])
-        work = cost.Convolution(op.window, picture, channels, self.batch, fixed, self.target)
+        sums = isinstance(op, ConvKernelGradient)
+        work = cost.Convolution(op.window, picture, channels, self.batch, self.target, fixed, sums)
         tiling = work.tiling() if op.groups == 1 else None
-        before = padding[0][0], padding[1][0]
-        return Tiled(tiling, *channels, before, self.target, self.batch) if tiling else None
+        return Tiled(work, tiling, (padding[0][0], padding[1][0])) if tiling else None
 
     def _unpool(self, function: str, window: Window, x: Value, upstream: Value) -> Value:
         """The winners come from the forward kernel, once equal nodes are shared."""

@@ -16,7 +16,7 @@ from convolt.backends.cpu.passes.layout import Weights, backward_padding, padded
 from convolt.backends.cpu.target import Target
 from convolt.graph import Program, Value, Window
 from convolt.graph.products import Conv, ConvInputGradient, ConvKernelGradient
-from convolt.graph.shapes import resized
+from convolt.graph.shapes import among_zeros, resized
 from convolt.graph.window import Pair
 
 _Form = Callable[[Value, Value], Value]
@@ -56,13 +56,13 @@ class _Reformer:
     ) -> _Form | None:
         window, (*_, inputs, outputs) = op.window, kernel.shape
         if op.groups > 1:
-            multiplies = inputs == 1 and 1 < outputs // op.groups < self.target.lanes // 2
-            return partial(_as_depthwise, window=window) if multiplies else None
+            copied = inputs == 1 and cost.copies_channels(outputs // op.groups, self.target)
+            return partial(_as_depthwise, window=window) if copied else None
         result = window.output_shape(x, outputs)
         if widens and (copies := cost.thin_copies(window, result, self.target)) > 1:
             return partial(_widened, window=window, copies=copies)
         picture, channels = (result[1], result[2]), (inputs, outputs)
-        work = cost.Convolution(window, picture, channels, self.batch, fixed, self.target)
+        work = cost.Convolution(window, picture, channels, self.batch, self.target, fixed)
         return (
             partial(_in_parts, window=window, parts=parts) if (parts := work.tap_parts()) else None
         )
@@ -84,7 +84,7 @@ def _widened(x: Value, kernel: Value, window: Window, copies: int) -> Value:
     wider = replace(
         window, size=(height, width + (copies - 1) * across), stride=(down, copies * across)
     )
-    shifted = [_with_zeros(kernel, 1, copy * across, wider.size[1]) for copy in range(copies)]
+    shifted = [among_zeros(kernel, 1, copy * across, wider.size[1]) for copy in range(copies)]
     result = graph.conv(x, graph.concat(shifted), wider)
     return graph.reshape(result, window.output_shape(x, kernel.shape[3]))
 
@@ -107,7 +107,7 @@ def _in_parts(x: Value, kernel: Value, window: Window, parts: Pair) -> Value:
     x = padded_to(x, (top, left), (height, width))
     for axis, taps in ((1, columns), (0, rows)):
         count, turns = parts[axis], window.stride[axis] > 1
-        kernel = _with_zeros(kernel, axis, 0, count * taps)
+        kernel = among_zeros(kernel, axis, 0, count * taps)
         kernel = _to_channels(kernel, axis, 2, count, taps, turns)
         x = _to_channels(x, axis + 1, 3, count, taps, turns)
     return graph.conv(x, kernel, Window((rows, columns)))
@@ -127,14 +127,6 @@ def _to_channels(x: Value, axis: int, channel: int, count: int, taps: int, turns
         x = graph.reshape(x, (*x.shape[:axis], size // count, count, *x.shape[axis + 1 :]))
         x = graph.transpose(x, [*range(axis + 1), axis + 2, axis + 1, *range(axis + 3, x.ndim)])
     return graph.reshape(x, joined)
-
-
-def _with_zeros(kernel: Value, axis: int, before: int, size: int) -> Value:
-    def zeros(count: int) -> list[Value]:
-        shape = resized(kernel.shape, axis, count)
-        return [graph.broadcast(graph.constant(0), shape)] if count else []
-
-    return graph.concat([*zeros(before), kernel, *zeros(size - before - kernel.shape[axis])], axis)
 
 
 def _backward(window: Window) -> Window | None:

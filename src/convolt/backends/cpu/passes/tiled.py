@@ -6,7 +6,7 @@ kernel gradient is taken as that convolution's, so that both share one transform
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from convolt.backends.cpu import cost
 from convolt.backends.cpu.kernels.base import SecondResult, floats
@@ -23,24 +23,20 @@ from convolt.backends.cpu.kernels.winograd import (
     plane_sums,
 )
 from convolt.backends.cpu.passes.layout import Weights, padded_to
-from convolt.backends.cpu.target import Target
 from convolt.graph import BATCH, Shape, Value, reduce_sum
 from convolt.graph.window import Pair
 
 
 @dataclass(frozen=True)
 class Tiled:
-    """A convolution of stride 1 from `inputs` to `outputs` channels, padded by `before`."""
+    """A convolution of stride 1, padded by `before`."""
 
+    work: cost.Convolution
     tiling: Tiling
-    inputs: int
-    outputs: int
     before: Pair
-    target: Target
-    batch: int
 
     def convolve(self, name: str, x: Value, weights: Weights) -> Value:
-        if self._fused(sums=False):
+        if replace(self.work, sums=False).fuses(self.tiling):
             kernel = self._kernel(name, [self._pictures], sums=0)
             return kernel(self._padded(x), self._transformed(weights))
         rows = self._spread(self._padded(x), overlap=True)
@@ -56,7 +52,7 @@ class Tiled:
         tiling = self.tiling
         patches = padded_to(x, (0, 0), tiling.covered(overlap=False))
         shape = tiling.planes, self.inputs * self.outputs + SKEW
-        if not self._fused(sums=True):
+        if not self.work.fuses(tiling):
             rows = self._spread(self._padded(upstream), overlap=True)
             layouts = self._layout(self.outputs), self._layout(self.inputs)
             sums = plane_sums(tiling.planes, -tiling.tiles, self.outputs, self.inputs, *layouts)
@@ -65,7 +61,7 @@ class Tiled:
             return self._untransformed(
                 self._product("kernel gradient", shape, sums)(left, rows)
             ), backward
-        parts = cost.winograd_parts(tiling, self.batch)
+        parts = cost.winograd_parts(tiling.tiles, self.work.samples, self.work.target)
         if not weights:
             kernel = self._kernel("kernel gradient", [(parts, *shape)], sums=parts)
             return self._untransformed(kernel(self._padded(upstream), patches)), None
@@ -74,16 +70,22 @@ class Tiled:
         return self._untransformed(SecondResult()(both)), both
 
     @property
+    def inputs(self) -> int:
+        return self.work.channels[0]
+
+    @property
+    def outputs(self) -> int:
+        return self.work.channels[1]
+
+    @property
     def _pictures(self) -> Shape:
         return BATCH, *self.tiling.picture, self.outputs
 
     @property
     def _width(self) -> int:
-        return cost.best_tile(self._products(None).merged(), self.batch, self.target).width
-
-    def _fused(self, *, sums: bool) -> bool:
-        pairs = self.inputs * self.outputs
-        return cost.fuses_winograd(self.tiling, pairs, self.batch, self.target, sums)
+        return cost.best_tile(
+            self._products(None).merged(), self.work.samples, self.work.target
+        ).width
 
     def _layout(self, channels: int) -> Pair:
         return self.tiling.row_size(channels), channels
@@ -106,7 +108,7 @@ class Tiled:
 
     def _kernel(self, name: str, shapes: list[Shape], *, sums: int) -> Winograd:
         width = self._width if self._pictures in shapes else None
-        sizes = self.inputs, self.outputs, self.batch
+        sizes = *self.work.channels, self.work.samples
         return Winograd(floats(*shapes), f"winograd {name}", self.tiling, *sizes, width, sums)
 
     def _transformed(self, weights: Weights) -> Value:
