@@ -1,10 +1,13 @@
 """Seeded random uses of the primitives. Each gives a function of graph values, and their shapes."""
 
+import os
+
 import numpy as np
 
 from convolt import graph
 from convolt.graph import BATCH, Window
 
+SEEDS = int(os.environ.get("CONVOLT_TEST_SEEDS", 6))
 CHANNELS = [1, 3, 8, 17, 33]
 
 

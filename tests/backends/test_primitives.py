@@ -1,7 +1,5 @@
 """Every primitive and its gradient, on every backend and target, against the reference."""
 
-import os
-
 import cases
 import numpy as np
 import pytest
@@ -13,7 +11,6 @@ from convolt.backends.cpu.target import host_targets
 
 from reference import ReferenceDevice
 
-SEEDS = int(os.environ.get("CONVOLT_TEST_SEEDS", 6))
 BACKENDS = [*host_targets(), "xla"]
 
 
@@ -30,7 +27,7 @@ def device(backend):
     return open_device("xla" if backend == "xla" else "cpu")
 
 
-@pytest.mark.parametrize("number", range(SEEDS))
+@pytest.mark.parametrize("number", range(cases.SEEDS))
 @pytest.mark.parametrize("kind", cases.KINDS, ids=lambda kind: kind.__name__)
 def test_values_and_gradients(backend, device, kind, number):
     seed = number * len(BACKENDS) + BACKENDS.index(backend)

@@ -14,7 +14,7 @@ from functools import lru_cache
 
 from convolt.backends.cpu.kernels.base import lanes_for, pieces, total
 from convolt.backends.cpu.kernels.contraction import Contraction, Tile, size_of
-from convolt.backends.cpu.kernels.tiling import Tiling
+from convolt.backends.cpu.kernels.tiling import Side, Tiling
 from convolt.backends.cpu.kernels.transforms import MOST_POINTS, MOST_POINTS_OF_BOTH_AXES
 from convolt.backends.cpu.target import Target
 from convolt.graph import Shape, Window
@@ -205,13 +205,15 @@ class Convolution:
     samples: int
     target: Target
     fixed_weights: bool
+    backward: bool = False
+    """Whether it gives the input gradient of the convolution that has this window."""
     sums: bool = False
     """Whether its kernel's gradient is taken too."""
 
     def tiling(self) -> Tiling | None:
-        """The best tiling for Winograd's algorithm, or None if the direct one is about as good."""
+        """The best tiling for Winograd's algorithm, or None if the direct one is better."""
         best = min(self._tilings(), key=self._tiled_cycles, default=None)
-        return best if best and self._tiled_cycles(best) < 0.85 * self._direct_cycles() else None
+        return best if best and self._tiled_cycles(best) < self._direct_cycles() else None
 
     def fuses(self, tiling: Tiling) -> bool:
         """Whether each task has tiles enough to pay for going through all of the weights."""
@@ -241,21 +243,31 @@ class Convolution:
         return (down, across) if cut._least_tiled_cycles() + moves < uncut else None
 
     def _tilings(self) -> list[Tiling]:
-        window = self.window
-        if window.stride != (1, 1) or min(self.channels) < 8 or not self._pads_modestly():
+        if min(self.channels) < 8 or not self._pads_modestly():
             return []
-        steps = (range(1, MOST_POINTS + 2 - size if size > 1 else 2) for size in window.size)
-        tilings = (
-            Tiling(self.picture, (m, n), window.size, window.dilation)
-            for m, n in itertools.product(*steps)
+        pairs = itertools.product(self._sides(0), self._sides(1))
+        return [Tiling(a, b) for a, b in pairs if a.points + b.points <= MOST_POINTS_OF_BOTH_AXES]
+
+    def _sides(self, axis: int) -> list[Side]:
+        window = self.window
+        taps, stride, dilation = window.size[axis], window.stride[axis], window.dilation[axis]
+        if stride > 1 and (stride >= taps or dilation > 1):
+            return []
+        before, spacing = window.padding[axis][0], 1
+        if self.backward:
+            before, stride, spacing = window.span(axis) - 1 - before, 1, stride
+        sides = (
+            Side(self.picture[axis], step * spacing, taps, before, dilation, stride, spacing)
+            for step in range(1, MOST_POINTS if taps > 1 else 2)
         )
-        return [tiling for tiling in tilings if sum(tiling.points) <= MOST_POINTS_OF_BOTH_AXES]
+        return [side for side in sides if side.points <= MOST_POINTS]
 
     def _pads_modestly(self) -> bool:
         return all(max(self.window.padding[axis]) < self.window.span(axis) for axis in (0, 1))
 
     def _direct_cycles(self) -> float:
         pixels = self.samples * math.prod(self.picture)
+        pixels //= math.prod(self.window.stride) if self.backward else 1
         return math.prod(self.window.size) * (pixels * self._product_cycles + self._weight_cycles)
 
     def _least_tiled_cycles(self) -> float:
@@ -264,7 +276,7 @@ class Convolution:
     def _tiled_cycles(self, tiling: Tiling) -> float:
         fused = self.fuses(tiling)
         # A larger transform has more terms, and no longer fits the registers.
-        transforms = self._vectors * max(3, sum(tiling.points) ** 2 / 44)
+        transforms = self._vectors * max(3, (tiling.down.points + tiling.across.points) ** 2 / 44)
         tile = 1.1 * self._product_cycles + transforms + self._passing_cycles * (not fused)
         weights = self._weight_cycles + self._sum_cycles * (fused and self.sums)
         return tiling.planes * (self.samples * tiling.tiles * tile + weights)

@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from convolt.backends.cpu.kernels.base import KernelEmitter, dot, pieces, unravel
 from convolt.backends.cpu.kernels.transforms import (
     Matrices,
-    Matrix,
+    Phase,
     matrices,
     transform,
     transposed,
@@ -24,52 +25,78 @@ SKEW = 16
 
 
 @dataclass(frozen=True)
-class Tiling:
-    picture: Pair
-    """The height and width of the convolution's result."""
-    step: Pair
-    """The results that one tile gives."""
-    taps: Pair
-    dilation: Pair
-    """A tile's pixels lie this far apart, and as many tiles are interleaved."""
+class Side:
+    """One axis of a tiling. At tap t, result i reads the pixel
 
-    @property
-    def grid(self) -> Pair:
-        down, across = (
-            pieces(size, step * gap) * gap
-            for size, step, gap in zip(self.picture, self.step, self.dilation, strict=True)
-        )
-        return down, across
+        (i · stride + t · dilation − before) / spacing
+
+    if that is a whole number. A `spacing` is the stride of the convolution whose gradient this is.
+    """
+
+    results: int
+    step: int
+    """The results that one tile gives."""
+    taps: int
+    before: int
+    dilation: int
+    """A tile's pixels lie this far apart, and as many tiles are interleaved."""
+    stride: int
+    spacing: int
 
     @property
     def tiles(self) -> int:
-        return math.prod(self.grid)
+        return pieces(self.results, self.step * self.dilation) * self.dilation
 
     @property
-    def points(self) -> Pair:
-        return self.step[0] + self.taps[0] - 1, self.step[1] + self.taps[1] - 1
+    def points(self) -> int:
+        return (self.step // self.spacing - 1) * self.stride * self.spacing + self.taps
+
+    @property
+    def matrices(self) -> Matrices:
+        period, phases = self.stride * self.spacing, []
+        for first in range(period):
+            outputs = range(first % self.spacing, self.step, self.spacing)
+            shifted = outputs.start - self.before % self.spacing
+            taps = range(first if self.stride > 1 else -shifted % period, self.taps, period)
+            start, count = (shifted + taps.start) // self.spacing, len(outputs) + len(taps) - 1
+            pixels = range(start, start + count * self.stride, self.stride)
+            phases.append(Phase(pixels, taps, outputs))
+        return matrices(tuple(phases))
+
+    def advance(self, source: bool) -> int:
+        """From one tile to the next, in the source or in the result."""
+        return self.step * self.stride // self.spacing if source else self.step
+
+    def covered(self, source: bool) -> int:
+        """The pixels that all tiles span. In the source they overlap."""
+        overlap = len(self.matrices.input[0]) - self.advance(source) if source else 0
+        return self.tiles * self.advance(source) + overlap * self.dilation
+
+
+class Tiling(NamedTuple):
+    down: Side
+    across: Side
+
+    @property
+    def tiles(self) -> int:
+        return self.down.tiles * self.across.tiles
 
     @property
     def planes(self) -> int:
-        return math.prod(self.points)
+        return self.down.points * self.across.points
+
+    @property
+    def picture(self) -> Pair:
+        """The height and width of the convolution's result."""
+        return self.down.results, self.across.results
 
     @property
     def direct_products(self) -> int:
         """What the direct algorithm needs for one picture and one pair of channels."""
-        return math.prod(self.picture + self.taps)
+        return math.prod(side.results * side.taps // side.spacing for side in self)
 
-    @property
-    def matrices(self) -> tuple[Matrices, Matrices]:
-        return matrices(self.step[0], self.taps[0]), matrices(self.step[1], self.taps[1])
-
-    def covered(self, overlap: bool) -> Pair:
-        """The height and width that all tiles span, with or without the taps' overlap."""
-        height, width = (
-            self.grid[axis] * self.step[axis]
-            + (self.taps[axis] - 1) * self.dilation[axis] * overlap
-            for axis in (0, 1)
-        )
-        return height, width
+    def covered(self, source: bool) -> Pair:
+        return self.down.covered(source), self.across.covered(source)
 
     def row_size(self, channels: int) -> int:
         return self.planes * channels + SKEW
@@ -80,18 +107,17 @@ class Tiling:
         tile: Index,
         pictures: Pointer,
         channels: int,
-        overlap: bool,
+        source: bool,
         row: Pointer,
         plane_stride: int,
     ) -> None:
-        """Transform a tile of input or, without overlap, one the size of a result."""
-        pair: list[Matrix] = [m.input if overlap else transposed(m.output) for m in self.matrices]
-        origin, strides = self._pixels(
-            pictures, self._corner(tile), self.covered(overlap), channels
-        )
+        """Transform a tile of the source, or else one the size of a result."""
+        pair = [x.matrices.input if source else transposed(x.matrices.output) for x in self]
+        corner = self._corner(tile, source)
+        origin, strides = self._pixels(pictures, corner, self.covered(source), channels)
         for channel, count in e.spans(channels, e.target.lanes):
-            source, target = origin + channel, row + channel
-            for i, j, value in transform(pair[0], pair[1], source, strides, count):
+            pixels, target = origin + channel, row + channel
+            for i, j, value in transform(pair[0], pair[1], pixels, strides, count):
                 (target + (i * len(pair[1]) + j) * plane_stride).store(value, count)
 
     def collect(
@@ -104,16 +130,18 @@ class Tiling:
         channels: int,
     ) -> None:
         """Turn a row of products back into pixels. Those beyond the picture's edge are dropped."""
-        down, across = (m.output for m in self.matrices)
-        corner, covered = self._corner(tile), self.covered(overlap=False)
+        down, across = (side.matrices.output for side in self)
+        corner = self._corner(tile, source=False)
         origin, steps = self._pixels(pictures, corner, self.picture, channels)
 
-        def is_inside(axis: int, index: int) -> Register | bool:
-            gap, size = self.dilation[axis], self.picture[axis]
-            always = covered[axis] - (self.step[axis] - 1 - index) * gap <= size
-            return always or e.index(corner[axis + 1]) < size - index * gap
+        def is_inside(side: Side, start: Index, index: int) -> Register | bool:
+            last = side.covered(source=False) - (side.step - 1 - index) * side.dilation
+            return last <= side.results or e.index(start) < side.results - index * side.dilation
 
-        inside = [[is_inside(axis, index) for index in range(self.step[axis])] for axis in (0, 1)]
+        inside = [
+            [is_inside(side, start, index) for index in range(side.step)]
+            for side, start in zip(self, corner[1:], strict=True)
+        ]
         for channel, count in e.spans(channels, e.target.lanes):
             source, target = row + channel, origin + channel
             strides = len(across[0]) * plane_stride, plane_stride
@@ -121,12 +149,12 @@ class Tiling:
                 with e.when(inside[0][i]), e.when(inside[1][j]):
                     (target + dot([i, j], steps)).store(value, count)
 
-    def _corner(self, tile: Index) -> list[Index]:
+    def _corner(self, tile: Index, source: bool) -> list[Index]:
         """The picture, row and column at which a tile starts."""
-        picture, *place = unravel(tile, [0, *self.grid])
+        picture, *place = unravel(tile, [0, self.down.tiles, self.across.tiles])
         starts = (
-            dot(unravel(index, [0, gap]), [step * gap, 1])
-            for index, step, gap in zip(place, self.step, self.dilation, strict=True)
+            dot(unravel(index, [0, side.dilation]), [side.advance(source) * side.dilation, 1])
+            for index, side in zip(place, self, strict=True)
         )
         return [picture, *starts]
 
@@ -136,4 +164,4 @@ class Tiling:
         """A tile's first pixel in pictures of this size, and the strides from one to the next."""
         line = size[1] * channels
         first = pictures + dot(corner, [size[0] * line, line, channels])
-        return first, (self.dilation[0] * line, self.dilation[1] * channels)
+        return first, (self.down.dilation * line, self.across.dilation * channels)

@@ -32,8 +32,35 @@ class Matrices(NamedTuple):
     output: Matrix
 
 
+class Phase(NamedTuple):
+    """A filter of stride 1 on some of a tile's pixels, with some of its taps."""
+
+    pixels: range
+    taps: range
+    outputs: range
+
+
 @cache
-def matrices(outputs: int, taps: int) -> Matrices:
+def matrices(phases: tuple[Phase, ...]) -> Matrices:
+    """For the sum of several filters, each with planes of its own: that is how strides are done."""
+    parts = [_matrices(len(phase.outputs), len(phase.taps)) for phase in phases]
+    joined = []
+    for blocks, places in zip(zip(*parts, strict=True), zip(*phases, strict=True), strict=True):
+        columns = range(1 + max(map(max, places)))
+        joined.append(
+            tuple(
+                tuple(row[used.index(x)] if x in used else 0.0 for x in columns)
+                for block, used in zip(blocks, places, strict=True)
+                for row in block
+            )
+        )
+    return Matrices(joined[0], joined[1], transposed(joined[2]))
+
+
+def _matrices(outputs: int, taps: int) -> list[list[list[float]]]:
+    """Those of the input, the kernel and the output, each with a row for each plane."""
+    if taps == 1:
+        return [np.eye(outputs).tolist(), [[1.0]] * outputs, np.eye(outputs).tolist()]
     finite = outputs + taps - 2
     pairs = _PAIRS[max(finite // 2 - 1, 0)]
     points = [0, *(sign * point for point in pairs for sign in (1, -1))][:finite]
@@ -49,11 +76,11 @@ def matrices(outputs: int, taps: int) -> Matrices:
     others = [[other for other in points if other != point] for point in points]
     scales = [float(np.prod(np.subtract(p, rest))) for p, rest in zip(points, others, strict=True)]
     kernel = zip(evaluation(taps), [*scales, 1], strict=True)
-    return Matrices(
-        input=tuple(tuple(vanishing_at(roots)) for roots in [*others, points]),
-        kernel=tuple(tuple(x / scale for x in row) for row, scale in kernel),
-        output=transposed(evaluation(outputs)),
-    )
+    return [
+        [vanishing_at(roots) for roots in [*others, points]],
+        [[x / scale for x in row] for row, scale in kernel],
+        evaluation(outputs),
+    ]
 
 
 def transposed(matrix: Sequence[Sequence[float]]) -> Matrix:

@@ -82,7 +82,7 @@ class Regrid(KernelOp):
 class Spread(KernelOp):
     tiling: Tiling
     channels: int
-    overlap: bool
+    source: bool
 
     title = "winograd spread"
 
@@ -90,7 +90,7 @@ class Spread(KernelOp):
         pictures, rows = buffers
         with e.share([e.count * self.tiling.tiles]) as (tile,):
             row = rows + tile * self.tiling.row_size(self.channels)
-            self.tiling.spread(e, tile, pictures, self.channels, self.overlap, row, self.channels)
+            self.tiling.spread(e, tile, pictures, self.channels, self.source, row, self.channels)
 
 
 @dataclass(frozen=True)

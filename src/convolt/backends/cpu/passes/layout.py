@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from convolt import graph
 from convolt.backends.cpu.kernels.base import Layout, floats, pieces
 from convolt.backends.cpu.kernels.moves import Pack
-from convolt.graph import Value, Window
+from convolt.graph import Value
 from convolt.graph.value import Op
 from convolt.graph.window import Pair
 
@@ -45,16 +45,10 @@ def padded(x: Value, padding: Sequence[Pair], value: float = 0) -> Value:
 
 
 def padded_to(x: Value, before: Pair, size: Pair) -> Value:
+    """What does not fit is cut off: a stride may leave the last pixels unread."""
+    for axis, room in enumerate((size[0] - before[0], size[1] - before[1]), start=1):
+        x = x if x.shape[axis] <= room else graph.narrow(x, axis, 0, room)
     return padded(x, [(before[i], size[i] - before[i] - x.shape[i + 1]) for i in (0, 1)])
-
-
-def backward_padding(window: Window) -> tuple[Pair, Pair]:
-    """That of the convolution which gives the input gradient, at stride 1. It may be negative."""
-    down, across = (
-        (window.span(axis) - 1 - before, window.span(axis) - 1 - after)
-        for axis, (before, after) in enumerate(window.padding)
-    )
-    return down, across
 
 
 def unpadded(x: Value, padding: Sequence[Pair]) -> Value:

@@ -13,7 +13,7 @@ from convolt.backends.cpu.kernels import moves, pooling
 from convolt.backends.cpu.kernels.base import Layout, SecondResult, floats
 from convolt.backends.cpu.passes.direct import Direct
 from convolt.backends.cpu.passes.invariants import invariants
-from convolt.backends.cpu.passes.layout import Repeat, Weights, backward_padding, padded, unpadded
+from convolt.backends.cpu.passes.layout import Repeat, Weights, padded, unpadded
 from convolt.backends.cpu.passes.tiled import Tiled
 from convolt.backends.cpu.target import Target
 from convolt.graph import Program, Shape, Value, Window
@@ -21,7 +21,6 @@ from convolt.graph.leaves import Leaf, Rows
 from convolt.graph.pooling import Pool, PoolGradient
 from convolt.graph.products import Conv, ConvInputGradient, ConvKernelGradient, MatMul
 from convolt.graph.shapes import Gather, Reduce
-from convolt.graph.window import Pair
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ class _Lowering:
 
     def _conv(self, node: Value, op: Conv, x: Value, kernel: Value) -> Value:
         fixed = node.inputs[1] in self.fixed
-        if tiled := self._tiled(op, x, node.shape, op.window.padding, fixed):
+        if tiled := self._tiled(op, x, node.shape, fixed):
             return tiled.convolve("conv", x, Weights.of(kernel))
         return self._direct(node).conv(x, kernel, op.window, op.groups, node.shape)
 
@@ -95,14 +94,14 @@ class _Lowering:
         self, node: Value, op: ConvInputGradient, upstream: Value, kernel: Value
     ) -> Value:
         fixed = node.inputs[1] in self.fixed
-        if tiled := self._tiled(op, upstream, node.shape, backward_padding(op.window), fixed):
+        if tiled := self._tiled(op, upstream, node.shape, fixed):
             return tiled.convolve("input gradient", upstream, Weights.of(kernel, backward=True))
         return self._direct(node).input_gradient(upstream, kernel, op.window, op.groups, node.shape)
 
     def _kernel_gradient(
         self, node: Value, op: ConvKernelGradient, x: Value, upstream: Value
     ) -> Value:
-        tiled = self._tiled(op, upstream, x.shape, backward_padding(op.window), fixed=False)
+        tiled = self._tiled(op, upstream, x.shape, fixed=False)
         if not tiled:
             return self._direct(node).kernel_gradient(x, upstream, op.window, op.groups, node.shape)
         twin = self.input_gradients.get((node.inputs[1], ConvInputGradient(op.window, 1, x.shape)))
@@ -118,15 +117,21 @@ class _Lowering:
         op: Conv | ConvInputGradient | ConvKernelGradient,
         source: Value,
         result: Shape,
-        padding: tuple[Pair, Pair],
         fixed: bool,
     ) -> Tiled | None:
         """Winograd's algorithm, where it applies and pays."""
-        picture, channels = (result[1], result[2]), (source.shape[3], result[3])
-        sums = isinstance(op, ConvKernelGradient)
-        work = cost.Convolution(op.window, picture, channels, self.batch, self.target, fixed, sums)
+        work = cost.Convolution(
+            op.window,
+            (result[1], result[2]),
+            (source.shape[3], result[3]),
+            self.batch,
+            self.target,
+            fixed,
+            backward=not isinstance(op, Conv),
+            sums=isinstance(op, ConvKernelGradient),
+        )
         tiling = work.tiling() if op.groups == 1 else None
-        return Tiled(work, tiling, (padding[0][0], padding[1][0])) if tiling else None
+        return Tiled(work, tiling) if tiling else None
 
     def _unpool(self, function: str, window: Window, x: Value, upstream: Value) -> Value:
         """The winners come from the forward kernel, once equal nodes are shared."""

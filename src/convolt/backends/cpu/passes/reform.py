@@ -12,7 +12,7 @@ from functools import partial
 from convolt import graph
 from convolt.backends.cpu import cost
 from convolt.backends.cpu.passes.invariants import invariants
-from convolt.backends.cpu.passes.layout import Weights, backward_padding, padded_to
+from convolt.backends.cpu.passes.layout import Weights, padded_to
 from convolt.backends.cpu.target import Target
 from convolt.graph import Program, Value, Window
 from convolt.graph.products import Conv, ConvInputGradient, ConvKernelGradient
@@ -100,10 +100,7 @@ def _in_parts(x: Value, kernel: Value, window: Window, parts: Pair) -> Value:
         (result[axis + 1] - 1) * window.stride[axis] + taps * parts[axis]
         for axis, taps in enumerate((rows, columns))
     )
-    # A stride may leave the last pixels unread.
     (top, _), (left, _) = window.padding
-    for axis, size in ((1, height - top), (2, width - left)):
-        x = x if x.shape[axis] <= size else graph.narrow(x, axis, 0, size)
     x = padded_to(x, (top, left), (height, width))
     for axis, taps in ((1, columns), (0, rows)):
         count, turns = parts[axis], window.stride[axis] > 1
@@ -131,7 +128,10 @@ def _to_channels(x: Value, axis: int, channel: int, count: int, taps: int, turns
 
 def _backward(window: Window) -> Window | None:
     """The window of the convolution that gives the input gradient, if there is one."""
-    down, across = backward_padding(window)
+    down, across = (
+        (window.span(axis) - 1 - before, window.span(axis) - 1 - after)
+        for axis, (before, after) in enumerate(window.padding)
+    )
     if window.stride != (1, 1) or min(*down, *across) < 0:
         return None
     return replace(window, padding=(down, across))

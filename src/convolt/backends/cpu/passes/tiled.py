@@ -29,17 +29,14 @@ from convolt.graph.window import Pair
 
 @dataclass(frozen=True)
 class Tiled:
-    """A convolution of stride 1, padded by `before`."""
-
     work: cost.Convolution
     tiling: Tiling
-    before: Pair
 
     def convolve(self, name: str, x: Value, weights: Weights) -> Value:
         if replace(self.work, sums=False).fuses(self.tiling):
             kernel = self._kernel(name, [self._pictures], sums=0)
             return kernel(self._padded(x), self._transformed(weights))
-        rows = self._spread(self._padded(x), overlap=True)
+        rows = self._spread(self._padded(x), source=True)
         shape = BATCH, self.tiling.tiles, self.tiling.row_size(self.outputs)
         products = self._product(name, shape, self._products(self._width))
         collect = Collect(floats(self._pictures), self.tiling, self.outputs)
@@ -50,13 +47,13 @@ class Tiled:
     ) -> tuple[Value, Value | None]:
         """The kernel's gradient and, if the weights are given, the input's."""
         tiling = self.tiling
-        patches = padded_to(x, (0, 0), tiling.covered(overlap=False))
+        patches = padded_to(x, (0, 0), tiling.covered(source=False))
         shape = tiling.planes, self.inputs * self.outputs + SKEW
         if not self.work.fuses(tiling):
-            rows = self._spread(self._padded(upstream), overlap=True)
+            rows = self._spread(self._padded(upstream), source=True)
             layouts = self._layout(self.outputs), self._layout(self.inputs)
             sums = plane_sums(tiling.planes, -tiling.tiles, self.outputs, self.inputs, *layouts)
-            left = self._spread(patches, overlap=False)
+            left = self._spread(patches, source=False)
             backward = self.convolve("input gradient", upstream, weights) if weights else None
             return self._untransformed(
                 self._product("kernel gradient", shape, sums)(left, rows)
@@ -91,11 +88,12 @@ class Tiled:
         return self.tiling.row_size(channels), channels
 
     def _padded(self, x: Value) -> Value:
-        return padded_to(x, self.before, self.tiling.covered(overlap=True))
+        top, left = (side.before // side.spacing for side in self.tiling)
+        return padded_to(x, (top, left), self.tiling.covered(source=True))
 
-    def _spread(self, x: Value, *, overlap: bool) -> Value:
+    def _spread(self, x: Value, *, source: bool) -> Value:
         shape = BATCH, self.tiling.tiles, self.tiling.row_size(x.shape[3])
-        return Spread(floats(shape), self.tiling, x.shape[3], overlap)(x)
+        return Spread(floats(shape), self.tiling, x.shape[3], source)(x)
 
     def _products(self, width: int | None) -> Contraction:
         layouts = self._layout(self.inputs), self._layout(self.outputs)
@@ -115,7 +113,7 @@ class Tiled:
         packed = weights.packed(self._width)
         _, panels, taps, depth, width = packed.shape
         size = depth * width
-        down, across = (matrices.kernel for matrices in self.tiling.matrices)
+        down, across = (side.matrices.kernel for side in self.tiling)
         shape = self.tiling.planes, panels * size + SKEW
         regrid = Regrid(
             floats(shape), down, across, panels, size, (taps * size, size), (size, shape[1])
@@ -126,7 +124,7 @@ class Tiled:
         """Reversing the matrices' rows undoes the reversal of the taps."""
         if sums.ndim == 3 and sums.shape[0] > 1:
             sums = reduce_sum(sums, 0)
-        down, across = (transposed(matrices.kernel)[::-1] for matrices in self.tiling.matrices)
+        down, across = (transposed(side.matrices.kernel)[::-1] for side in self.tiling)
         size = self.inputs * self.outputs
-        shape = *self.tiling.taps, self.outputs, self.inputs
+        shape = *self.work.window.size, self.outputs, self.inputs
         return Regrid(floats(shape), down, across, 1, size, (0, sums.shape[-1]), (0, size))(sums)

@@ -1,0 +1,65 @@
+"""Every tiling that the cost model may choose, whether or not it would."""
+
+import cases
+import numpy as np
+import pytest
+from agreement import check
+
+from convolt.backends import open_device
+from convolt.backends.cpu import code_cache, cost
+from convolt.backends.cpu.target import default_target
+from convolt.graph import Window
+
+
+def tilings(window, backward=False):
+    work = cost.Convolution(window, (99, 99), (8, 8), 1, default_target(), False, backward)
+    return work._tilings()
+
+
+@pytest.mark.parametrize("backward", [False, True])
+@pytest.mark.parametrize(("taps", "stride"), [(2, 1), (3, 1), (7, 1), (3, 2), (4, 2), (5, 3)])
+def test_the_matrices_give_the_convolution(taps, stride, backward):
+    random = np.random.default_rng(0)
+    windows = [Window((taps, 1), (stride, 1), padding=((n, 0), (0, 0))) for n in range(taps)]
+    sides = [tiling.down for window in windows for tiling in tilings(window, backward)]
+    assert len(sides) > taps
+    for side in sides:
+        source, kernel, output = map(np.array, side.matrices)
+        x, w = random.normal(size=source.shape[1]), random.normal(size=taps)
+        spaced = np.zeros(100)
+        spaced[side.before % side.spacing :: side.spacing][: len(x)] = x
+        expected = np.correlate(spaced, w)[:: side.stride][: side.step]
+        np.testing.assert_allclose(output @ ((kernel @ w) * (source @ x)), expected, atol=1e-9)
+        assert len(source) == side.points
+
+
+@pytest.mark.parametrize("taps", [2, 3, 4, 5, 7])
+def test_no_tiling_loses_float32s_precision(taps):
+    random = np.random.default_rng(0)
+    for down, across in tilings(Window((taps, taps))):
+        x = random.normal(size=(16, 64, down.points, across.points)).clip(0)
+        w = random.normal(size=(64, taps, taps))
+        results = []
+        for dtype in (np.float32, np.float64):
+            a, b = ([np.array(m, dtype) for m in side.matrices] for side in (down, across))
+            planes = (a[0] @ x.astype(dtype) @ b[0].T) * (a[1] @ w.astype(dtype) @ b[1].T)
+            results.append(a[2] @ planes.sum(axis=1) @ b[2].T)
+        assert np.abs(results[0] - results[1]).max() < 2.5e-5 * np.abs(results[1]).max()
+
+
+@pytest.mark.parametrize("seed", range(cases.SEEDS * 4))
+def test_a_random_tiling_is_right(seed, monkeypatch):
+    random = np.random.default_rng(seed)
+    size = cases.pair(random, 2, 5)
+    stride = tuple(
+        min(step, taps - 1) for step, taps in zip(cases.pair(random, 1, 3), size, strict=True)
+    )
+    dilation = tuple(1 if step > 1 else cases.pick(random, [1, 1, 2]) for step in stride)
+    window, picture = cases.window_and_picture(random, size, stride, dilation, min(size) - 1)
+    monkeypatch.setenv("CONVOLT_GUARD", "1")
+    monkeypatch.setattr(code_cache, "cached", lambda key, build: build())
+    monkeypatch.setattr(cost.Convolution, "tiling", lambda x: cases.pick(random, x._tilings()))
+    monkeypatch.setattr(cost.Convolution, "tap_parts", lambda x: None)
+    monkeypatch.setattr(cost.Convolution, "fuses", lambda x, tiling: seed % 2)
+    case = cases.convolution(window, picture, 17, 24)
+    check(open_device("cpu"), *case, batch=cases.pick(random, [2, 8]), count=9, seed=seed)
