@@ -94,13 +94,28 @@ def _tiled_cycles(product: Contraction, tile: Tile, samples: int) -> float:
         return (busy + 0.5 + 0.05 * loads + 0.25 * vector_loads) * depth / steps + sums + 20
 
     whole, rest = divmod(total(line.size, samples), tile.height)
-    grain = max(rest, 1) if line.size > 0 else math.gcd(line.size, tile.height)
-    heights = [(tile.height, whole), (grain, rest // grain)]
+    more_code = 1 + 0.02 * (rest > 0)
+    heights = [(tile.height, whole)]
+    for height in short_heights(line.size, tile.height):
+        count, rest = divmod(rest, height)
+        heights.append((height, count))
     panels, tail = divmod(product.columns, tile.width)
     widths = [(tile.vectors, panels), (pieces(tail, tile.lanes), tail > 0)]
     cycles = sum(n * m * one(h, v) for h, n in heights for v, m in widths if n * m)
-    more_code = 1 + 0.02 * (rest > 0) + 0.02 * (tail > 0 and panels > 0)
+    more_code += 0.02 * (tail > 0 and panels > 0)
     return cycles * more_code / tile.lines
+
+
+def short_heights(rows: int, height: int) -> list[int]:
+    """The heights of the tiles that take, one after another, what whole tiles leave of `rows`."""
+    if rows % height == 0:
+        return []
+    if rows > 0:
+        return [rows % height]
+    # Where a few samples make a tile, what is left may be most of the work.
+    grain = math.gcd(rows, height)
+    doublings = (height // grain - 1).bit_length() if -rows < height else 1
+    return [grain << power for power in reversed(range(doublings))]
 
 
 def accumulator_sets(product: Contraction, tile: Tile) -> int:

@@ -136,9 +136,13 @@ class Multiplication:
         left = e.index(self._extent(axis) - place * height)
         with e.when(left >= height):
             self._tile(job, height, width)
-        grain = math.gcd(axis.size, height)
-        with e.when(left < height), e.loop(left, step=grain) as row:
-            self._tile(job.moved([row], [axis]), grain, width)
+        with e.when(left < height):
+            done: Index = 0
+            for rows in cost.short_heights(axis.size, height):
+                stop = left // rows * rows
+                with e.loop(stop, done, rows) as row:
+                    self._tile(job.moved([row], [axis]), rows, width)
+                done = stop
 
     def _tile(self, job: _Job, height: int, width: int) -> None:
         e, product, tile = self.e, self.product, self.tile
