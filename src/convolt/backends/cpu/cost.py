@@ -18,6 +18,7 @@ from convolt.backends.cpu.kernels.tiling import Side, Tiling
 from convolt.backends.cpu.kernels.transforms import MOST_POINTS, MOST_POINTS_OF_BOTH_AXES
 from convolt.backends.cpu.target import Target
 from convolt.graph import Shape, Window
+from convolt.graph.pointwise import Pointwise
 from convolt.graph.window import Pair
 
 # What a core does in one cycle.
@@ -35,6 +36,12 @@ STAGED_BATCH = 8
 MOST_PARTS = 64
 FAR_BYTES = 2**20
 """Smaller buffers are likely to be still in some cache."""
+SMALL_BYTES = 8192
+"""Smaller values are cheaper to keep than to compute again."""
+SLOW = {Pointwise(function) for function in ("exp", "log", "sqrt", "divide", "xor")}
+"""So are values made by these, unless they would have to leave the cache."""
+MOST_POOLED_TAPS = 9
+"""Pooling over no more is written out, tap by tap."""
 _FEWEST_TILES = 8
 _LONGEST_TAPS = 5
 """Longer kernels leave Winograd's tiles too few results."""

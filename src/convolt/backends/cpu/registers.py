@@ -124,6 +124,10 @@ class Register:
         text = f"{opcode} {self} to {type_name(element, self.lanes)}"
         return self.emitter.define(text, element, self.lanes)
 
+    def truncated(self, element: str) -> Register:
+        """As a narrower integer, unless it has this type already."""
+        return self if element == self.element else self.convert("trunc", element)
+
     def intrinsic(self, name: str, *others: Register | float) -> Register:
         """Call an LLVM intrinsic whose operands and result all have this type."""
         operands = [self, *map(self.like, others)]

@@ -228,7 +228,7 @@ class Block:
                 first &= self.e.fresh
             earlier = target.load(value.lanes, count)
             value = first.choose(value, combine(store.reduction, earlier, value))
-        target.store(value, count)
+        target.store(value.truncated(target.element), count)
 
 
 def _narrowed(function: str, value: Register, count: int, kept: int) -> Register:

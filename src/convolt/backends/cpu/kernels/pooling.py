@@ -67,9 +67,7 @@ class Pool(_Pooling):
                     winner.set((so_far < value).choose(number, winner.get()))
                 (result + place).store(best.get(), count)
                 for target in winners:
-                    found = winner.get()
-                    narrow = found if target.element == "i32" else found.convert("trunc", "i8")
-                    (target + place).store(narrow, count)
+                    (target + place).store(winner.get().truncated(target.element), count)
 
 
 @dataclass(frozen=True)

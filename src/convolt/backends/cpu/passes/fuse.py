@@ -8,21 +8,18 @@ but made anew from the convolution's result on the way back.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
 
+from convolt.backends.cpu import cost
 from convolt.backends.cpu.kernels.base import KernelOp, SecondResult
 from convolt.backends.cpu.kernels.moves import Border
 from convolt.backends.cpu.passes.calls import Buffer, Call, Output
-from convolt.backends.cpu.passes.layout import Pad, Repeat
-from convolt.backends.cpu.passes.loop_builder import LoopBuilder, View, domain_of
+from convolt.backends.cpu.passes.layout import Bytes, Pad, Repeat, Tap
+from convolt.backends.cpu.passes.loop_builder import LoopBuilder, View, domain_of, expression
 from convolt.backends.cpu.passes.stages import FIRST, Sections, byte_size, is_stage
 from convolt.graph import Program, Value
 from convolt.graph.leaves import Constant, Leaf
 from convolt.graph.pointwise import Cast, Pointwise
 from convolt.graph.shapes import Broadcast, Concat, Reduce, Reshape, Slice, Transpose
-
-_SMALL_BYTES = 8192
-_SLOW = {Pointwise(function) for function in ("exp", "log", "sqrt", "divide", "xor")}
 
 _Place = tuple[int, int]
 """A section, and a position in it."""
@@ -71,13 +68,13 @@ class _Fuser:
                 result.reduction = op.function
                 view = View.dense(result, op.kept_shape(node.inputs[0].shape))
                 self.write(node.inputs[0], view, section, op.function)
+            case Bytes():
+                self.write(node.inputs[0], View.dense(result, node.shape), section)
             case Concat(axis):
                 view = View.dense(result, node.shape)
                 for source in node.inputs:
                     self.write(source, view, section)
-                    view = view._replace(
-                        offset=view.offset + source.shape[axis] * view.strides[axis]
-                    )
+                    view = view.moved(axis, source.shape[axis])
 
     def buffer(self, node: Value, section: int) -> Buffer:
         """The value, dense in memory, for use in a section."""
@@ -109,7 +106,7 @@ class _Fuser:
                 return True
             return self._is_stored(x, section) or self._is_worth_keeping(x, section)
 
-        nodes, loaded = _expression(node, is_loaded)
+        nodes, loaded = expression(node, is_loaded)
         related = [
             self.loop_of[x] for x in nodes if x in self.loop_of and domain_of(x.shape) == domain
         ]
@@ -131,8 +128,7 @@ class _Fuser:
         view = View.dense(buffer, node.shape)
         if isinstance(node.op, Pad):
             (top, _), (left, _) = node.op.padding
-            inside = view._replace(offset=top * view.strides[1] + left * view.strides[2])
-            self.write(node.inputs[0], inside, home)
+            self.write(node.inputs[0], view.moved(1, top).moved(2, left), home)
             border = Border(node.shape, node.op.padding, node.op.value)
             self._append(Call(border, [], [buffer], node.label), home)
         elif self._is_worth_keeping(node, section):
@@ -158,11 +154,11 @@ class _Fuser:
                 view = self._view(node.inputs[0], section)
                 return view._replace(strides=tuple(view.strides[axis] for axis in axes))
             case Slice(axis, start):
-                buffer, offset, strides = self._view(node.inputs[0], section)
-                kept = (
-                    stride * (size != 1) for stride, size in zip(strides, node.shape, strict=True)
-                )
-                return View(buffer, offset + start * strides[axis], tuple(kept))
+                view = self._view(node.inputs[0], section)
+                return view.moved(axis, start).within(node.shape)
+            case Tap(window, (down, across)):
+                view = self._view(node.inputs[0], section).moved(1, down).moved(2, across)
+                return view.within(node.shape, (1, *window.stride, 1))
         return View.dense(self.buffer(node, section), node.shape)
 
     def _is_stored(self, node: Value, section: int) -> bool:
@@ -182,16 +178,16 @@ class _Fuser:
         loop = self.loop_of.get(node)
         if not isinstance(node.op, Pointwise | Cast) or not loop or self.places[loop][0] > section:
             return False
-        if byte_size(node) <= _SMALL_BYTES:
+        if byte_size(node) <= cost.SMALL_BYTES:
             return True
 
         def is_source(x: Value) -> bool:
             in_memory = x is not node and self.stored.get(x) in self.shared
             return in_memory or x.size < node.size or not isinstance(x.op, Pointwise | Cast)
 
-        nodes, sources = _expression(node, is_source)
+        nodes, sources = expression(node, is_source)
         if self.places[loop][0] == section and any(
-            x.op in _SLOW for x in nodes if x not in sources
+            x.op in cost.SLOW for x in nodes if x not in sources
         ):
             return True
         read = (x for x in sources if x.batched == node.batched and not isinstance(x.op, Broadcast))
@@ -200,16 +196,3 @@ class _Fuser:
 
 def _as_read(node: Value) -> Value:
     return node.inputs[0] if isinstance(node.op, Repeat) else node
-
-
-def _expression(root: Value, stops: Callable[[Value], bool]) -> tuple[list[Value], list[Value]]:
-    """The nodes from those where `stops` holds up to the root, in order; and those nodes alone."""
-    is_stop: dict[Value, bool] = {}
-    pending = [root]
-    while pending:
-        node = pending.pop()
-        if node not in is_stop:
-            is_stop[node] = stops(node)
-            pending += () if is_stop[node] else node.inputs
-    nodes = sorted(is_stop, key=lambda node: node.serial)
-    return nodes, [node for node in nodes if is_stop[node]]

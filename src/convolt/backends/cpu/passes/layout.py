@@ -1,4 +1,4 @@
-"""Layouts that the lowering adds to the graph: padding, repeats, and packed weights."""
+"""Layouts that the lowering adds to the graph: padding, taps, repeats, and packed weights."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from convolt import graph
 from convolt.backends.cpu.kernels.base import Layout, floats, pieces
 from convolt.backends.cpu.kernels.moves import Pack
-from convolt.graph import Value
+from convolt.graph import Value, Window
 from convolt.graph.value import Op
 from convolt.graph.window import Pair
 
@@ -38,6 +38,25 @@ class Repeat(Op):
     def infer(self, inputs: Sequence[Value]) -> Layout:
         batch, height, width, channels = inputs[0].shape
         return (batch, height * self.size[0], width * self.size[1], channels), inputs[0].dtype
+
+
+@dataclass(frozen=True)
+class Tap(Op):
+    """One place of every window. Loops read it where it lies, so pooling is pointwise."""
+
+    window: Window
+    place: tuple[int, ...]
+
+    def infer(self, inputs: Sequence[Value]) -> Layout:
+        return self.window.output_shape(inputs[0]), "float32"
+
+
+@dataclass(frozen=True)
+class Bytes(Op):
+    """Small whole numbers, stored as soon as they are known."""
+
+    def infer(self, inputs: Sequence[Value]) -> Layout:
+        return inputs[0].shape, "uint8"
 
 
 def padded(x: Value, padding: Sequence[Pair], value: float = 0) -> Value:

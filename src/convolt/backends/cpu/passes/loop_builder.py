@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import repeat
 from typing import NamedTuple
 
 from convolt.backends.cpu.kernels.base import strides_of
@@ -25,8 +26,28 @@ class View(NamedTuple):
 
     @classmethod
     def dense(cls, buffer: Buffer, shape: Shape) -> View:
-        pairs = zip(shape, strides_of(shape), strict=True)
-        return cls(buffer, 0, tuple(stride * (size != 1) for size, stride in pairs))
+        return cls(buffer, 0, strides_of(shape)).within(shape)
+
+    def moved(self, axis: int, distance: int) -> View:
+        return self._replace(offset=self.offset + distance * self.strides[axis])
+
+    def within(self, shape: Shape, steps: Iterable[int] = repeat(1)) -> View:
+        """The part that has this shape, and takes such steps along each axis."""
+        axes = zip(shape, self.strides, steps, strict=False)
+        return self._replace(strides=tuple(stride * step * (n != 1) for n, stride, step in axes))
+
+
+def expression(root: Value, stops: Callable[[Value], bool]) -> tuple[list[Value], list[Value]]:
+    """The nodes from those where `stops` holds up to the root, in order; and those nodes alone."""
+    is_stop: dict[Value, bool] = {}
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        if node not in is_stop:
+            is_stop[node] = stops(node)
+            pending += () if is_stop[node] else node.inputs
+    nodes = sorted(is_stop, key=lambda node: node.serial)
+    return nodes, [node for node in nodes if is_stop[node]]
 
 
 def domain_of(shape: Shape) -> Shape:

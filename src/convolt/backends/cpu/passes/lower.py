@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
-
-import numpy as np
 
 from convolt import graph
 from convolt.backends.cpu import cost
-from convolt.backends.cpu.kernels import moves, pooling
-from convolt.backends.cpu.kernels.base import Layout, SecondResult, floats
+from convolt.backends.cpu.kernels import moves
 from convolt.backends.cpu.passes.direct import Direct
 from convolt.backends.cpu.passes.invariants import invariants
-from convolt.backends.cpu.passes.layout import Repeat, Weights, padded, unpadded
+from convolt.backends.cpu.passes.layout import Weights
+from convolt.backends.cpu.passes.pooling import Pooling
 from convolt.backends.cpu.passes.tiled import Tiled
 from convolt.backends.cpu.target import Target
-from convolt.graph import Program, Shape, Value, Window
+from convolt.graph import Program, Shape, Value
 from convolt.graph.leaves import Leaf, Rows
 from convolt.graph.pooling import Pool, PoolGradient
 from convolt.graph.products import Conv, ConvInputGradient, ConvKernelGradient, MatMul
@@ -39,11 +36,7 @@ class _Lowering:
         self.batch, self.target = batch, target
         self.fixed = invariants(program)
         self.new: dict[Value, Value] = {}
-        self.unpooled = {
-            (node.inputs[0], node.op.window)
-            for node in program.nodes
-            if isinstance(node.op, PoolGradient)
-        }
+        self.pooling = Pooling(program)
         self.input_gradients = {
             (node.inputs[0], node.op): node
             for node in program.nodes
@@ -72,10 +65,10 @@ class _Lowering:
                 return self._input_gradient(node, op, *inputs)
             case ConvKernelGradient() as op:
                 return self._kernel_gradient(node, op, *inputs)
-            case Pool(function, window):
-                return _pool(function, window, inputs[0], (node.inputs[0], window) in self.unpooled)
-            case PoolGradient(function, window):
-                return self._unpool(function, window, *inputs)
+            case Pool() as op:
+                return self.pooling.forward(op, node.inputs[0], *inputs)
+            case PoolGradient() as op:
+                return self.pooling.gradient(op, node.inputs[0], inputs[1])
         return node.op(*inputs)
 
     def _direct(self, node: Value) -> Direct:
@@ -132,34 +125,3 @@ class _Lowering:
         )
         tiling = work.tiling() if op.groups == 1 else None
         return Tiled(work, tiling) if tiling else None
-
-    def _unpool(self, function: str, window: Window, x: Value, upstream: Value) -> Value:
-        """The winners come from the forward kernel, once equal nodes are shared."""
-        winners = [SecondResult()(_pool(function, window, x, True))] if function == "max" else []
-        shape, repeat = padded(x, window.padding).shape, Repeat(window.size)
-        # Windows that tile the pictures make it pointwise. One loop can take only one such window.
-        rivals = {other for source, other in self.unpooled if source.shape == x.shape}
-        if (
-            window.stride == window.size
-            and repeat(upstream).shape == shape == x.shape
-            and len(rivals) == 1
-        ):
-            if not winners:
-                return repeat(upstream)
-            taps = np.arange(math.prod(window.size)).reshape(*window.size, 1)
-            numbers = graph.constant(np.tile(taps, (*upstream.shape[1:3], 1)), "int32")
-            won = graph.equal(graph.cast(repeat(winners[0]), "int32"), numbers)
-            return graph.where(won, repeat(upstream), 0)
-        unpool = pooling.Unpool(
-            floats(shape), function, window.size, window.stride, shape, upstream.shape
-        )
-        return unpadded(unpool(upstream, *winners), window.padding)
-
-
-def _pool(function: str, window: Window, x: Value, for_gradient: bool) -> Value:
-    shape = window.output_shape(x)
-    x = padded(x, window.padding, -math.inf if function == "max" else 0)
-    results: tuple[Layout, ...] = floats(shape)
-    if for_gradient and function == "max":
-        results += ((shape, "uint8" if math.prod(window.size) <= 256 else "int32"),)
-    return pooling.Pool(results, function, window.size, window.stride, x.shape, shape)(x)

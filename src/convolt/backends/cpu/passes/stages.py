@@ -14,6 +14,7 @@ from convolt.backends.cpu import cost
 from convolt.backends.cpu.kernels.base import KernelOp, SecondResult
 from convolt.backends.cpu.kernels.winograd import Winograd
 from convolt.backends.cpu.passes.invariants import invariants
+from convolt.backends.cpu.passes.layout import Bytes
 from convolt.backends.cpu.target import Target
 from convolt.graph import Program, Value
 from convolt.graph.shapes import Concat, Reduce
@@ -27,7 +28,7 @@ def is_stage(section: int) -> bool:
 
 def is_anchor(node: Value) -> bool:
     """Anchors have a place of their own; all else is computed where it is needed."""
-    return isinstance(node.op, KernelOp | Reduce | Concat)
+    return isinstance(node.op, KernelOp | Reduce | Concat | Bytes)
 
 
 def byte_size(node: Value) -> int:
