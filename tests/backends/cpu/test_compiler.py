@@ -77,3 +77,18 @@ def test_an_unknown_target_is_refused(monkeypatch):
     monkeypatch.setenv("CONVOLT_TARGET", "mmx")
     with pytest.raises(ValueError, match=r"'mmx'.*generic"):
         open_device("cpu")
+
+
+@pytest.mark.parametrize("batch", [1, 9, 20])
+def test_large_dense_weights_are_not_transposed_on_the_way_back(batch, monkeypatch):
+    monkeypatch.setenv("CONVOLT_GUARD", "1")
+    shapes = (graph.BATCH, 1100), (1100, 700)
+
+    def dense(x, weights):
+        return graph.matmul(x, weights + graph.batch_size())  # Weights that change in each step.
+
+    program, _ = with_gradients(dense, shapes, 0, batch)
+    step = compiler.schedule(program, batch, default_target()).step
+    packs = [call for launch in step for call in launch.calls if call.kernel.title == "pack"]
+    assert [call.outputs[0].shape for call in packs] == [(700, batch), (graph.BATCH, 1100)]
+    check(open_device("cpu"), dense, *shapes, batch=batch, count=batch + 3)

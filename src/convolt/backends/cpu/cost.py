@@ -200,6 +200,12 @@ def packs_weights(product: Contraction, samples: int, fixed: bool, target: Targe
     return fixed or total(size_of(product.rows), samples) > (32 if large else 256)
 
 
+def transposes_samples(samples: int, depth: int, columns: int, target: Target) -> bool:
+    """Whether a dense layer's samples, in and out, are less to transpose than its weights."""
+    weights = depth * columns
+    return 4 * weights > target.cache_bytes // 2 and 2 * samples * (depth + columns) < weights
+
+
 def gradient_parts(lines: int, weights: int, samples: int) -> int:
     """A small kernel's gradient has too few tiles to share out, so few pictures are cut up."""
     if samples >= STAGED_BATCH or lines < 32 or weights > 8192:

@@ -118,17 +118,18 @@ class JoinParts(Kernel):
 class Pack(KernelOp):
     """Copies matrices into panels of columns, each of which a product then reads straight through.
 
-    The result is (groups, panels, taps, depth, panel width). `strides` are the source's for
+    The `layout` is (groups, panels, taps, depth, panel width). `strides` are the source's for
     (group, tap, depth, column): one of the last two is 1.
     """
 
+    layout: Shape
     columns: int
     offset: int
     strides: tuple[int, int, int, int]
 
     def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
         source, result = buffers
-        groups, panels, taps, depth, width = self.results[0][0]
+        groups, panels, taps, depth, width = self.layout
         side = e.target.lanes
         with e.share([groups, taps, pieces(depth, side), panels]) as (group, tap, block, panel):
             corner = [group, tap, block * side, panel * width]

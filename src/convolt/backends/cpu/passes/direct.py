@@ -11,6 +11,7 @@ from typing import NamedTuple
 from convolt.backends.cpu import cost
 from convolt.backends.cpu.kernels.base import floats, pieces, strides_of
 from convolt.backends.cpu.kernels.contraction import Axis, Contraction
+from convolt.backends.cpu.kernels.moves import Pack
 from convolt.backends.cpu.kernels.product import Product
 from convolt.backends.cpu.passes.layout import Weights, padded
 from convolt.backends.cpu.target import Target
@@ -60,6 +61,12 @@ class Direct:
             return Product(
                 floats(shape), "weight gradient", (*describe(_Strides(0, 0, 0, columns)),)
             )(a, b)
+        changing = op.transpose_b and a.batched and not self.fixed_weights
+        if changing and cost.transposes_samples(self.batch, depth, columns, self.target):
+            # a · bᵀ = (b · aᵀ)ᵀ, in which the weights are read as they lie.
+            samples = _transposed(a, self.batch, depth, (depth, self.batch))
+            product = self.matmul(MatMul(), b, samples, (columns, self.batch))
+            return _transposed(product, columns, self.batch, shape)
         return self._product("matmul", shape, a, Weights.of(b, backward=op.transpose_b), describe)
 
     def conv(self, x: Value, kernel: Value, window: Window, groups: int, shape: Shape) -> Value:
@@ -147,6 +154,11 @@ class Direct:
             products = describe(_Strides(0, group, tap, depth))
             products = [replace(product, panel=(width, panel)) for product in products]
         return Product(floats(shape), name, tuple(products))(a, b)
+
+
+def _transposed(x: Value, rows: int, columns: int, shape: Shape) -> Value:
+    """The batch is taken at its planned size. What unused rows hold goes to unused rows alone."""
+    return Pack(floats(shape), (1, 1, 1, columns, rows), rows, 0, (0, 0, 1, columns))(x)
 
 
 def _sliding(x: Value, window: Window, result: Shape) -> tuple[tuple[Axis, ...], list[Axis]]:

@@ -102,4 +102,4 @@ class Weights:
 
     def packed(self, width: int) -> Value:
         shape = self.groups, pieces(self.columns, width), self.taps, self.depth, width
-        return Pack(floats(shape), self.columns, self.offset, self.strides)(self.value)
+        return Pack(floats(shape), shape, self.columns, self.offset, self.strides)(self.value)

@@ -12,6 +12,7 @@ import numpy as np
 
 from convolt.backends.cpu import cost
 from convolt.backends.cpu.kernels.base import KernelOp, SecondResult
+from convolt.backends.cpu.kernels.moves import Pack
 from convolt.backends.cpu.kernels.winograd import Winograd
 from convolt.backends.cpu.passes.invariants import invariants
 from convolt.backends.cpu.passes.layout import Bytes
@@ -59,7 +60,7 @@ class Sections:
         self.last = current + is_stage(current)
 
     def _staged(self, node: Value) -> bool:
-        if self.batch < cost.STAGED_BATCH:
+        if self.batch < cost.STAGED_BATCH or isinstance(node.op, Pack):
             return False
         if not isinstance(node.op, KernelOp) or isinstance(node.op, Winograd):
             return True
