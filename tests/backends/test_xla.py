@@ -117,10 +117,52 @@ def test_a_5_by_5_convolution_keeps_all_its_digits():
     check(open_device("xla"), lambda x, kernel: graph.conv(x, kernel, window), *shapes)
 
 
+@pytest.mark.parametrize(
+    ("size", "stride", "padding", "channels"),
+    [
+        ((7, 7), (2, 2), ((3, 3), (3, 3)), 3),
+        ((4, 5), (4, 1), ((0, 0), (1, 2)), 1),
+        ((3, 4), (2, 3), ((0, 1), (5, 0)), 4),
+    ],
+)
+def test_a_strided_convolution_of_few_channels_is_right_when_folded(
+    size, stride, padding, channels
+):
+    window = graph.Window(size, stride, padding=padding)
+    shapes = (graph.BATCH, 15, 18, channels), (*size, channels, 5)
+    device = open_device("xla", precision="tf32")
+    check(device, lambda x, kernel: graph.conv(x, kernel, window), *shapes, tolerance=3e-3)
+
+
+@pytest.mark.parametrize("stride", [(1, 1), (2, 2), (3, 2), (4, 3)])
+@pytest.mark.parametrize("padding", [((0, 0), (0, 0)), ((2, 1), (1, 0))])
+def test_of_equal_maxima_the_first_wins_and_padding_never(stride, padding):
+    window = graph.Window((3, 2), stride, padding=padding)
+
+    def pooled(x):
+        return graph.max_pool(graph.minimum(x, -0.5) + (x - graph.stop_gradient(x)), window)
+
+    check(open_device("xla"), pooled, (graph.BATCH, 8, 7, 2))
+
+
+def test_sums_over_large_pictures_are_right_when_taken_in_bands():
+    device, shape = open_device("xla", precision="tf32"), (graph.BATCH, 30, 41, 2)
+    check(device, lambda x: graph.reduce_sum(x, (1, 2), keepdims=True), shape, count=2)
+
+
 def test_bfloat16_is_close_to_float32_but_not_equal():
     rough = trained(open_device("xla", precision="bfloat16"), rows=3)["y"]
     exact = trained(ReferenceDevice(), rows=3)["y"]
     assert 1e-4 < abs(rough - exact).max() / abs(exact).max() < 3e-2
+
+
+def test_a_shortcut_in_bfloat16_does_not_move_a_comparison():
+    def block(x, kernel):
+        x = graph.maximum(x, 0.1)  # In bfloat16, 0.1 is rounded up.
+        return x + graph.conv(x, kernel, graph.Window((1, 1)))
+
+    device = open_device("xla", precision="bfloat16")
+    check(device, block, (graph.BATCH, 4, 4, 8), (1, 1, 8, 8), tolerance=2e-2)
 
 
 def test_several_devices_share_each_batch():

@@ -6,6 +6,7 @@ masked out of everything that combines rows. One compiled program then serves ev
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +16,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import DTypeLike
 
 from convolt.backends.xla import windows
 from convolt.graph import BATCH, Program, Shape, Value, leaves, pointwise, pooling, products, shapes
@@ -26,7 +28,11 @@ PRECISIONS = {
     "tf32": (jnp.float32, lax.Precision.HIGH),
     "bfloat16": (jnp.bfloat16, lax.Precision.DEFAULT),
 }
-"""How convolutions and matrix products are computed. All else is always float32."""
+"""How convolutions and matrix products are computed. All other arithmetic is float32."""
+
+_PIXELS_PER_BAND = 192
+_ADD = pointwise.Pointwise("add")
+_CONVOLUTIONS = (products.Conv, products.ConvKernelGradient)
 
 _POINTWISE: dict[str, Callable[..., Array]] = {
     "add": jnp.add,
@@ -68,12 +74,22 @@ class Step:
     feed: Feed
     precision: str
 
+    @property
+    def _narrow(self) -> DTypeLike:
+        return PRECISIONS[self.precision][0]
+
     def trace(self, program: Program) -> tuple[Tensors, Tensors]:
         """The outputs and the updated variables."""
         values: dict[Value, Array] = {}
+        rounded: dict[Value, Array] = {}
+        shortcuts = _shortcuts(program) if self._narrow != jnp.float32 else set()
         for node in program.nodes:
-            result = self._primitive(node, *(values[x] for x in node.inputs))
+            takes_rounded = node.op == _ADD or isinstance(node.op, _CONVOLUTIONS)
+            known = ChainMap(rounded, values) if takes_rounded else values
+            result = self._primitive(node, *(known[x] for x in node.inputs))
             values[node] = result.astype(node.dtype)
+            if node in shortcuts:
+                rounded[node] = windows.stored(values[node], self._narrow)
         return (
             {name: values[x] for name, x in program.outputs.items()},
             {name: values[x] for name, x in program.updated.items()},
@@ -111,6 +127,8 @@ class Step:
                 return jax.vmap(partial(jnp.take, axis=axis - 1, mode="clip"))(*inputs)
             case shapes.Reduce("max", axes, keepdims):
                 return inputs[0].max(axes, keepdims=keepdims)
+            case shapes.Reduce("sum", (1, 2)) if node.batched and inputs[0].ndim == 4:
+                return self._picture_sums(inputs[0]).reshape(node.shape)
             case shapes.Reduce("sum", axes, keepdims):
                 over_rows = node.inputs[0].batched and not node.batched
                 return (self._real(inputs[0]) if over_rows else inputs[0]).sum(
@@ -119,8 +137,17 @@ class Step:
             case pooling.Pool(function, window):
                 return windows.pool(inputs[0], function, window)
             case pooling.PoolGradient(function, window):
-                return windows.pool_gradient(inputs[0], inputs[1], function, window)
+                return windows.pool_gradient(inputs[0], inputs[1], function, window, self._narrow)
         return self._product(node, *inputs)
+
+    def _picture_sums(self, x: Array) -> Array:
+        """With channels last, XLA gives a whole picture to one of a GPU's many cores."""
+        count, height, width, channels = x.shape
+        most = height * width // _PIXELS_PER_BAND if self.precision != "float32" else 0
+        bands = max((n for n in range(1, min(most, height) + 1) if height % n == 0), default=1)
+        if bands == 1:
+            return x.sum((1, 2))
+        return windows.stored(x.reshape(count, bands, -1, channels).sum(2), x.dtype).sum(1)
 
     def _product(self, node: Value, a: Array, b: Array) -> Array:
         dtype, precision = PRECISIONS[self.precision]
@@ -153,3 +180,10 @@ class Step:
         """`x` with zeros in the rows that only fill the batch."""
         places = lax.broadcasted_iota(np.int32, x.shape, 0)
         return jnp.where(places < self.feed.count, x, 0)
+
+
+def _shortcuts(program: Program) -> set[Value]:
+    """Pictures that are both convolved and added to others. One rounded copy can serve both."""
+    convolved = {x.inputs[0] for x in program.nodes if isinstance(x.op, products.Conv)}
+    sums = (x.inputs for x in program.nodes if x.op == _ADD)
+    return convolved & {x for a, b in sums if a.shape == b.shape for x in (a, b)}
