@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
 
 from benchmarks.cases import CASES
@@ -15,7 +16,7 @@ from benchmarks.peers import Settings
 from benchmarks.tables import Row, machine, publish, timings
 from convolt.machine import available_cores
 
-_PEERS = ["convolt", "pytorch", "torch.compile"]
+_RIVALS = ["pytorch", "torch.compile"]
 _PRECISIONS = ["float32", "tf32", "bfloat16"]
 _NETWORKS = ["convnet", "vgg", "resnet9", "resnet18"]
 
@@ -28,7 +29,7 @@ def rows(pairs: Sequence[tuple[str, str]], options: argparse.Namespace) -> Itera
             settings = Settings(available_cores(), options.device, precision, pixels=True)
             contests[name, precision] = {
                 peer: stack.enter_context(contestant(peer, CASES[name], settings))
-                for peer in _PEERS
+                for peer in ["convolt", *options.rivals]
             }
         everyone = [each for contest in contests.values() for each in contest.values()]
         with ThreadPoolExecutor(len(everyone)) as compiling:
@@ -36,12 +37,14 @@ def rows(pairs: Sequence[tuple[str, str]], options: argparse.Namespace) -> Itera
         for (name, precision), contest in contests.items():
             results = in_turns(contest, "training", options.turns, options.seconds)
             row = {"network": name, "batch": CASES[name].batch, "precision": precision}
-            yield row | timings(results, _PEERS[1:])
+            yield row | timings(results, options.rivals)
 
 
 def table(options: argparse.Namespace) -> Iterator[Row]:
-    for name in options.networks:  # One at a time: every process keeps its share of the GPU.
-        yield from rows([(name, precision) for precision in options.precisions], options)
+    """A few networks at a time, since every process keeps its share of the GPU's memory."""
+    for first in range(0, len(options.networks), options.together):
+        names = options.networks[first : first + options.together]
+        yield from rows(list(product(names, options.precisions)), options)
 
 
 def main() -> None:
@@ -49,6 +52,8 @@ def main() -> None:
     add = parser.add_argument
     add("--networks", nargs="+", choices=CASES, default=_NETWORKS, metavar="NAME")
     add("--precisions", nargs="+", choices=_PRECISIONS, default=_PRECISIONS)
+    add("--rivals", nargs="*", choices=_RIVALS, default=_RIVALS)
+    add("--together", type=int, default=1, metavar="N", help="how many networks compile at once")
     add("--device", choices=["gpu", "xla"], default="gpu", help="xla tries this out with no GPU")
     add("--turns", type=int, default=3, help="the median of this many is printed")
     add("--seconds", type=float, default=1.0, help="the length of a turn")
