@@ -43,6 +43,14 @@ def test_a_batch_gives_the_pixels_of_its_pictures_alone(noise, rule, shape, own)
         np.testing.assert_array_equal(rule.apply_to_batch(batch, shape), alone, strict=True)
 
 
+def test_batches_of_any_proportions_are_exactly_pillows(noise):
+    sizes = np.random.default_rng(0).integers(1, [50, 50, 4, 4], (60, 4))
+    for height, width, rows, columns in sizes.tolist():
+        batch = noise(30, height, width)
+        alone = [Image.fromarray(x).resize((columns, rows), Image.BILINEAR) for x in batch]
+        assert np.array_equal(ResizeRule().apply_to_batch(batch, (rows, columns, 1))[..., 0], alone)
+
+
 def test_the_default_is_pillows_bilinear_stretch(noise):
     pixels = noise(20, 50, 3)
     expected = Image.fromarray(pixels).resize((9, 7), Image.Resampling.BILINEAR)

@@ -35,6 +35,7 @@ LIMIT_BYTES = 20 * 10**9
 """Beyond this, the entries that were used longest ago make room."""
 
 _VERSION = 1  # Raise it when the same file and rule come to give other pixels.
+_BUFFER = 2**20  # Python's own size means a system call for each small picture.
 _NUMBER = struct.Struct("<I")
 
 
@@ -99,7 +100,7 @@ class Decoding:
             entry.unlink(missing_ok=True)
             trim(entry.parent, entry.suffix, LIMIT_BYTES - self._size)
             require_room(entry.parent, self._size)
-            with replacing(entry, durable=False) as partial, partial.open("wb") as file:
+            with replacing(entry, durable=False) as partial, partial.open("wb", _BUFFER) as file:
                 self._write(file)
             return self._cached(entry)
 

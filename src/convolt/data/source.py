@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -70,6 +71,7 @@ def words(name: str) -> list[str]:
     return found
 
 
+@functools.lru_cache
 def part_named(name: str) -> str | None:
     """The part that a name speaks of, such as "test" for `mnist_test.csv`."""
     spoken = {

@@ -6,6 +6,7 @@ A strip is an image that has pictures of one size, one below the other.
 from __future__ import annotations
 
 import functools
+import math
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,7 +17,7 @@ from convolt.data.pictures import Array
 Box: TypeAlias = tuple[float, float, float, float]
 """Left, top, right and bottom, in pixels."""
 
-_TRIED_PICTURES = 8
+_TRIED_PIXELS = 1000
 
 
 class Resampling(NamedTuple):
@@ -58,6 +59,7 @@ def _agrees(height: int, width: int, how: Resampling) -> bool:
 
     Which ones depends on its version, so noise is tried both ways.
     """
-    noise = np.random.default_rng(0).integers(0, 256, (_TRIED_PICTURES * height, width), np.uint8)
-    job = Image.fromarray(noise), _TRIED_PICTURES, how
-    return np.array_equal(_together(*job), _one_by_one(*job))
+    count = 2 + _TRIED_PIXELS // math.prod(how.size)
+    noise = np.random.default_rng(0).integers(0, 256, (count * height, width), np.uint8)
+    strip = Image.fromarray(noise)
+    return np.array_equal(_together(strip, count, how), _one_by_one(strip, count, how))

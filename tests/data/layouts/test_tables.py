@@ -147,6 +147,8 @@ def test_a_number_is_one_class_however_it_is_formatted(fill, table):
         ("1,5,9,5,9\n0,5,9,5,-70000\n", [1, 0], np.float32(-70000)),
         ('5, 9, 5, 9, "a"\n5, 9, 5, 7, "b"\n', ["a", "b"], np.uint8(7)),
         ('id,y,p1,p2,p3,p4\nx,"a, b",5,9,5,9\n,c,5,9,5,7\n', ["a, b", "c"], np.uint8(7)),
+        ('"a\nb",5,9,5,9\nc,5,9,5,7\n"a\nb",5,9,5,7\n', ["a\nb", "c", "a\nb"], np.uint8(7)),
+        ('y,p1,p2,p3,p4\n"a\nb",5,9,5,9\nc,5,9,5,7\n', ["a\nb", "c"], np.uint8(7)),
         ("0,1,2,3,4\n7,5,9,5,9\n0,1,2,3,4\n8,5,9,5,7\n", [7, 8], np.uint8(7)),
     ],
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from pathlib import Path
 
@@ -61,7 +62,8 @@ def _parts_within_classes(root: Path, whole: Listing) -> dict[str, Listing]:
     """The other way round: `cats/train`, `cats/test`, `dogs/train` and so on."""
     rows = defaultdict(list)
     for row in range(len(whole.labels)):
-        _, *between, _ = Path(whole.name(row)).relative_to(root).parts
+        below = whole.name(row).removeprefix(str(root)).lstrip(os.sep)
+        _, *between, _ = below.split(os.sep)  # noqa: PTH206  (a Path takes ten times as long)
         if not (part := between and part_named(between[0])):
             return {WHOLE: whole}
         rows[part].append(row)

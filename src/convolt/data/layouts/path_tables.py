@@ -35,7 +35,10 @@ def read_paths(sheet: Sheet) -> Source:
             raise sheet.error(row.line, problem)
     part = _part_column(header, rows, others)
     label = sheet.label_column(header, [column for column in others if column != part])
-    complete = [row for row in rows if row.cell(path) and row.label(label)]
+    complete: list[Row] = []
+    gaps: list[Row] = []
+    for row in rows:
+        (complete if row.cell(path) and row.label(label) else gaps).append(row)
     if not complete:
         raise Unlabelled(f"no picture in {sheet.path} has a label")
     names = [row.cell(path).replace("\\", "/") for row in complete]
@@ -52,7 +55,7 @@ def read_paths(sheet: Sheet) -> Source:
         for name, pairs in grouped.items()
     }
     source = Source(str(sheet.path), parts)
-    if gaps := [row for row in rows if not (row.cell(path) and row.label(label))]:
+    if gaps:
         lines = [f"{sheet.path}, line {row.line}: {row.cell(row.filled[0])}" for row in gaps]
         source.findings.append(Finding("ignored", "Rows without a path or label, left out", lines))
     return source

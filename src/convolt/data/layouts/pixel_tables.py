@@ -69,7 +69,7 @@ class _Table:
         converters: dict[int | str, Callable[[str], int]] = dict.fromkeys(others, lambda _: 0)
         converters[self.label] = lambda text: places.setdefault(text, len(places))
         with self.sheet.open() as file:
-            lines = (line.rstrip(separator + " \r\n") for line in file)
+            lines = (line.rstrip(separator + " \r\n") + "\n" for line in file)
             body = islice(lines, self.first.line - 1, None)
             header = next(body) if self.headed else None
             cells = np.loadtxt(
