@@ -6,6 +6,7 @@ The IR is written as text, which is what llvmlite parses, and far quicker than b
 
 from __future__ import annotations
 
+import hashlib
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -115,6 +116,25 @@ class Emitter:
             yield current
             counter.set(following := current + step)
             self.jump(top, following < stop)
+
+    def spans(self, size: int, step: int) -> Iterator[tuple[Index, int]]:
+        """Cover `size` elements: a loop over whole steps, then the rest. Gives (start, count)."""
+        whole = size - size % step
+        if whole:
+            with self.loop(whole, step=step) as start:
+                yield start, step
+        if size % step:
+            yield whole, size % step
+
+    @contextmanager
+    def subroutine(self, *operands: Register) -> Iterator[Emitter]:
+        """Call a function that is written inside. Equal ones are assembled only once."""
+        inner = Emitter(self.target, [operand.type for operand in operands])
+        yield inner
+        text = inner.finish()
+        name = f"@shared{hashlib.sha256(text.encode()).hexdigest()}"
+        self.declarations |= {*inner.declarations, f"define internal void {name}{text}"}
+        self.write(f"call void {name}({', '.join(map(str, operands))})")
 
     def finish(self) -> str:
         """The function's text from its parameter list on."""

@@ -84,15 +84,6 @@ class KernelEmitter(Emitter):
         with self.loop(stop, start) as flat:
             yield unravel(flat, sizes)
 
-    def spans(self, size: int, step: int) -> Iterator[tuple[Index, int]]:
-        """Cover `size` elements: a loop over whole steps, then the rest. Gives (start, count)."""
-        whole = size - size % step
-        if whole:
-            with self.loop(whole, step=step) as start:
-                yield start, step
-        if size % step:
-            yield whole, size % step
-
     def cases(self, piece: Index, size: int, step: int) -> Iterator[int]:
         """The length of one piece of `size` elements cut into steps: a branch for each length."""
         whole, rest = divmod(size, step)

@@ -9,7 +9,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from convolt.backends.cpu.kernels.base import KernelEmitter, dot, pieces, unravel
+from convolt.backends.cpu.emitter import Emitter
+from convolt.backends.cpu.kernels.base import dot, pieces, unravel
 from convolt.backends.cpu.kernels.transforms import (
     Matrices,
     Phase,
@@ -72,6 +73,12 @@ class Side:
         overlap = len(self.matrices.input[0]) - self.advance(source) if source else 0
         return self.tiles * self.advance(source) + overlap * self.dilation
 
+    def inside(self, start: Register) -> list[Register | bool]:
+        """For each result of the tile that starts here, whether it lies in the picture."""
+        last_start = self.covered(source=False) - (self.step - 1) * self.dilation - 1
+        limits = (self.results - index * self.dilation for index in range(self.step))
+        return [last_start < limit or start < limit for limit in limits]
+
 
 class Tiling(NamedTuple):
     down: Side
@@ -103,7 +110,7 @@ class Tiling(NamedTuple):
 
     def spread(
         self,
-        e: KernelEmitter,
+        caller: Emitter,
         tile: Index,
         pictures: Pointer,
         channels: int,
@@ -113,16 +120,18 @@ class Tiling(NamedTuple):
     ) -> None:
         """Transform a tile of the source, or else one the size of a result."""
         pair = [x.matrices.input if source else transposed(x.matrices.output) for x in self]
-        corner = self._corner(tile, source)
-        origin, strides = self._pixels(pictures, corner, self.covered(source), channels)
-        for channel, count in e.spans(channels, e.target.lanes):
-            pixels, target = origin + channel, row + channel
-            for i, j, value in transform(pair[0], pair[1], pixels, strides, count):
-                (target + (i * len(pair[1]) + j) * plane_stride).store(value, count)
+        with caller.subroutine(caller.index(tile), pictures.address, row.address) as e:
+            tile, (pictures, row) = e.parameters[0], map(Pointer, e.parameters[1:])
+            corner = self._corner(tile, source)
+            origin, strides = self._pixels(pictures, corner, self.covered(source), channels)
+            for channel, count in e.spans(channels, e.target.lanes):
+                pixels, target = origin + channel, row + channel
+                for i, j, value in transform(pair[0], pair[1], pixels, strides, count):
+                    (target + (i * len(pair[1]) + j) * plane_stride).store(value, count)
 
     def collect(
         self,
-        e: KernelEmitter,
+        caller: Emitter,
         tile: Index,
         row: Pointer,
         plane_stride: int,
@@ -131,23 +140,17 @@ class Tiling(NamedTuple):
     ) -> None:
         """Turn a row of products back into pixels. Those beyond the picture's edge are dropped."""
         down, across = (side.matrices.output for side in self)
-        corner = self._corner(tile, source=False)
-        origin, steps = self._pixels(pictures, corner, self.picture, channels)
-
-        def is_inside(side: Side, start: Index, index: int) -> Register | bool:
-            last = side.covered(source=False) - (side.step - 1 - index) * side.dilation
-            return last <= side.results or e.index(start) < side.results - index * side.dilation
-
-        inside = [
-            [is_inside(side, start, index) for index in range(side.step)]
-            for side, start in zip(self, corner[1:], strict=True)
-        ]
-        for channel, count in e.spans(channels, e.target.lanes):
-            source, target = row + channel, origin + channel
-            strides = len(across[0]) * plane_stride, plane_stride
-            for i, j, value in transform(down, across, source, strides, count):
-                with e.when(inside[0][i]), e.when(inside[1][j]):
-                    (target + dot([i, j], steps)).store(value, count)
+        strides = len(across[0]) * plane_stride, plane_stride
+        with caller.subroutine(caller.index(tile), pictures.address, row.address) as e:
+            tile, (pictures, row) = e.parameters[0], map(Pointer, e.parameters[1:])
+            corner = self._corner(tile, source=False)
+            origin, steps = self._pixels(pictures, corner, self.picture, channels)
+            inside = [x.inside(e.index(at)) for x, at in zip(self, corner[1:], strict=True)]
+            for channel, count in e.spans(channels, e.target.lanes):
+                products, target = row + channel, origin + channel
+                for i, j, value in transform(down, across, products, strides, count):
+                    with e.when(inside[0][i]), e.when(inside[1][j]):
+                        (target + dot([i, j], steps)).store(value, count)
 
     def _corner(self, tile: Index, source: bool) -> list[Index]:
         """The picture, row and column at which a tile starts."""
