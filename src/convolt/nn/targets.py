@@ -67,7 +67,9 @@ def class_targets(y: ArrayLike, classes: Classes) -> NDArray[Any]:
         )
         spare = len(classes) - len(indices)
         return np.pad(table, ((0, 0), (0, spare))) if spare else table
-    labels, places = np.unique(_labels(y), return_inverse=True)
+    given = _labels(y)
+    labels = np.unique(given)
+    places = np.searchsorted(labels, given)  # For millions, quicker than `return_inverse`.
     try:
         return np.array([indices[label] for label in labels.tolist()], np.int32)[places]
     except KeyError as error:

@@ -177,11 +177,15 @@ class Run:
         if self.plan.shuffle:
             order = np.random.default_rng([self.network.seed, epoch]).permutation(order)
         constants = random_arguments(self.network, epoch)
+        asked = self.position.step * self.batch
         while self.position.step < self.steps_per_epoch:
             start = self.position.step * self.batch
             rows = order[start : start + stepper.compiled.steps * self.batch]
             if len(rows) <= _MOST_PREFETCHED_ROWS:
-                prefetch(self.data.train.x, order[start + len(rows) :][: len(rows)])
+                # Far enough ahead that a longer stretch still meets no row on the disk.
+                ahead = max(asked, start + 4 * len(rows))
+                prefetch(self.data.train.x, order[max(asked, start) : ahead])
+                asked = ahead
             sizes = np.minimum(len(rows) - np.arange(0, len(rows), self.batch), self.batch)
             arguments = self.plan.optimizer.arguments(
                 self._done + np.arange(len(sizes)),
