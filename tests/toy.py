@@ -37,3 +37,13 @@ def arrows(count=96, side=16, seed=0):
     ahead = (column - left) * (2 * y[:, None, None] - 1)
     lit = (abs(ahead + abs(row - top) - 2) < 1.2) & (abs(row - top) < 5)
     return (rng.integers(0, 80, lit.shape) + 160 * lit).astype(np.uint8)[..., None], y
+
+
+def dots(count=96, side=16, seed=0):
+    """Noisy pictures with a dot at a random height, in one of two places a 16th of a side apart."""
+    rng = np.random.default_rng(seed)
+    y = rng.permutation(count) % 2
+    row, column = np.mgrid[:side, :side] * 16 / side
+    top, left = rng.uniform(6, 10, (count, 1, 1)), 7 + y[:, None, None]
+    lit = np.hypot(row - top, column - left) < 2
+    return (rng.integers(0, 80, lit.shape) + 160 * lit).astype(np.uint8)[..., None], y

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import warnings
 
 import pytest
 
@@ -62,6 +63,14 @@ def test_ctrl_c_ends_quietly(convolt, monkeypatch):
     monkeypatch.setattr(options, "open_network", interrupt)
     status, out, err = convolt("summary", "minimal")
     assert (status, out, err.strip()) == (130, "", "")
+
+
+@pytest.mark.filterwarnings("default")
+def test_a_warning_is_one_plain_line(convolt, monkeypatch):
+    monkeypatch.setattr(
+        options, "parse_size", lambda _: warnings.warn("odd", stacklevel=1) or (8, 8)
+    )
+    assert convolt("summary", "minimal", "--size", 8).err == "Warning: odd\n"
 
 
 @pytest.mark.parametrize("command", ["predict", "summary"])

@@ -7,6 +7,7 @@ import sysconfig
 
 import pytest
 from PIL import Image
+from rich.cells import cell_len
 
 from convolt import load
 
@@ -32,6 +33,7 @@ def test_it_says_what_it_found_and_chose_and_ends_with_the_result(convolt, data,
     status, out, err = convolt("train", data, "-o", model, "--epochs", 12)
     assert status == 0
     assert re.search(rf"{re.escape(classes[1])} +43 +5 +10\n", err)
+    assert len({cell_len(line) for line in err.splitlines()[1:4]}) == 1
     assert err.index("broken.png") < err.index("Augmentation: shift") < err.index("epoch 12/12")
     assert re.fullmatch(rf"Validation accuracy [\d.]+% .*\n.*{re.escape(str(model))}\n", out)
     assert json.loads(convolt("evaluate", model, data, "--json").out)["accuracy"] >= 0.95
@@ -66,6 +68,7 @@ def test_a_preview_alone_trains_nothing(convolt, data, tmp_path):
         (["-o", "missing/model"], "cannot write"),
         (["-o", "model", "--augment", "shfit=2"], "'shift'"),
         (["-o", "model", "--augment", "shift"], "shift=0.1"),
+        (["-o", "model", "--preview", "./model"], "a file each"),
         (["-o", "model", "--arch", "vg"], "'vgg'"),
     ],
 )

@@ -6,7 +6,7 @@ from convolt import Augmentation, BatchNorm, Conv, Dense, GlobalAvgPool, Model, 
 from convolt.recipes import Job, Options, fine_tuning
 from convolt.recipes.features import Features
 
-from toy import arrows, same_weights
+from toy import arrows, dots, same_weights
 
 SIDE = 80
 
@@ -101,6 +101,27 @@ def test_deep_pictures_reach_the_network_on_the_scale_that_it_knows():
     job = Job((x.astype(np.uint16) * 16, y), None, Options(start=earlier, validation=0))
     expected = earlier(x.repeat(3, axis=3))
     np.testing.assert_allclose(job.recipe.model(job.data.train.pictures), expected, atol=0.02)
+
+
+def test_pixels_in_a_narrow_band_are_spread_out(asked):
+    x, y = arrows(8, SIDE)
+    wide, narrow = (
+        Job((pictures, y), None, Options(size=SIDE, validation=0)).recipe.model.normalization
+        for pictures in (x, x + np.uint16(30_000))
+    )
+    assert wide == backbone().normalization
+    assert narrow.std == pytest.approx([x.std() / 65535] * 3)
+
+
+def test_pictures_are_not_moved_where_position_is_the_class(asked):
+    assert not Job(dots(side=SIDE), None, Options(size=SIDE)).recipe.augment
+
+
+def test_the_user_is_told_that_a_grey_model_loses_colour(capsys):
+    x, y = arrows(8, SIDE)
+    for pictures, told in [(x, False), (x // np.uint8([1, 2, 4]), True)]:
+        Job((pictures, y), None, Options(start=backbone((SIDE, SIDE, 1))), progress=True)
+        assert ("colour" in capsys.readouterr().err) == told
 
 
 def test_cached_views_are_the_frozen_outputs_of_augmented_pictures():

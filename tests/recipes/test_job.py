@@ -14,6 +14,12 @@ def from_scratch():
     return arrows(), {"epochs": 3}
 
 
+def with_a_rare_class():
+    x, y = arrows()
+    rows = np.r_[np.flatnonzero(y == 0), np.flatnonzero(y == 1)[:10]]
+    return (x[rows], y[rows]), {"epochs": 3}
+
+
 def from_an_earlier_model():
     layers = [Conv(8, 16, stride=16), Conv(8, 3, activation="relu"), GlobalAvgPool(), Dense(3)]
     return arrows(side=80), {"epochs": 3, "start": Model(layers, (80, 80, 1))}
@@ -35,7 +41,7 @@ def interrupt(monkeypatch):
     return train
 
 
-@pytest.mark.parametrize("task", [from_scratch, from_an_earlier_model])
+@pytest.mark.parametrize("task", [from_scratch, with_a_rare_class, from_an_earlier_model])
 def test_a_resumed_run_ends_with_the_same_bits(task, interrupt, tmp_path, capsys):
     data, options = task()
     whole, broken = tmp_path / "whole", tmp_path / "broken"
@@ -102,6 +108,12 @@ def test_the_output_is_checked_before_the_data_is_read(tmp_path):
         convolt.train(tmp_path / "no data", tmp_path / "missing" / "model")
 
 
+@pytest.mark.parametrize("data", [arrows()[0], (*arrows(), None), None])
+def test_data_of_another_kind_is_told_of_pairs(data):
+    with pytest.raises(TypeError, match=r"a pair \(pictures, labels\)"):
+        convolt.train(data)
+
+
 def test_it_is_quiet_unless_watched(capsys):
     convolt.train(arrows(), epochs=1)
     assert capsys.readouterr() == ("", "")
@@ -113,6 +125,7 @@ def test_it_is_quiet_unless_watched(capsys):
         ({"arch": "resnet81"}, "resnet18"),
         ({"epoch": 3}, "epochs"),
         ({"epochs": 0}, "epochs must be"),
+        ({"size": 4097}, "size must be at most"),
         ({"validation": 1}, "validation must be"),
         ({"augment": "flip"}, "augment must be"),
         ({"start": "model", "scratch": True}, "scratch cannot"),

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from convolt.data import DEMO, from_arrays, load_dataset
-from convolt.recipes.probes import mirroring_is_harmless, neighbour_error
+from convolt.recipes.probes import mirroring_is_harmless, neighbour_error, shifting_is_harmless
 
-from toy import arrows, stripes
+from toy import arrows, dots, stripes
 
 
 def part(x, y):
@@ -37,6 +37,23 @@ def test_classes_that_the_probe_cannot_tell_apart_get_the_benefit_of_the_doubt()
 
 def test_a_few_pictures_prove_nothing():
     assert not mirroring_is_harmless(part(*stripes(9)))
+
+
+@pytest.mark.parametrize("side", [16, 100])
+@pytest.mark.parametrize("axes", [(0, 1, 2, 3), (0, 2, 1, 3)])
+def test_classes_that_differ_by_a_small_move_may_not_be_shifted(side, axes):
+    x, y = dots(side=side)
+    assert not shifting_is_harmless(part(x.transpose(axes), y))
+
+
+def test_a_thousand_places_may_not_be_shifted():
+    x = 255 * np.eye(1024, dtype=np.uint8).reshape(-1, 32, 32, 1)
+    assert not shifting_is_harmless(part(x, np.arange(1024)))
+
+
+def test_shapes_may_be_shifted():
+    assert shifting_is_harmless(part(*arrows()))
+    assert shifting_is_harmless(load_dataset(DEMO).train)
 
 
 def test_neighbour_error_rises_with_difficulty():

@@ -2,10 +2,13 @@ import numpy as np
 import pytest
 
 import convolt
+from convolt.data import DEMO
 from convolt.recipes import Job, Options
 from convolt.zoo import ARCHITECTURES
 
-from toy import arrows, stripes
+from toy import arrows, dots, stripes
+
+GARMENTS = "Coat", "Pullover"
 
 
 def recipe_for(shape, classes=2, count=20, **options):
@@ -23,6 +26,32 @@ def test_a_rare_class_is_not_ignored():
     rows = np.append(np.flatnonzero(y == 0), np.flatnonzero(y == 1)[:6])
     model = convolt.train((x[rows], y[rows]), epochs=12)
     assert model.evaluate(*arrows(seed=1)).recall.min() > 0.7
+
+
+def test_a_rare_class_that_resembles_another_is_found():
+    data = convolt.load_dataset(DEMO, validation=0).train
+    coats, pullovers = (
+        np.flatnonzero(data.labels == data.classes.index(name)) for name in GARMENTS
+    )
+    rows, others = np.r_[coats[:10], pullovers[:200]], np.r_[coats[300:], pullovers[300:]]
+    job = Job((data.pictures[rows], data.labels[rows]), None, Options(size=14, epochs=20))
+    model, held = job.run(), job.data.validation
+    recall = model.evaluate(data.pictures[others], data.labels[others]).recall
+    assert recall.min() > 0.55
+    final = model.evaluate(held.pictures, np.array(held.classes)[held.labels])
+    assert model.history["validation_loss"][-1] == pytest.approx(final.loss)
+
+
+@pytest.mark.parametrize("epochs", [1, 10])
+def test_a_class_of_one_picture_takes_over_no_other(epochs):
+    x, y = stripes(900)
+    rows = np.append(np.flatnonzero(y != 2), y.argmax())
+    model = convolt.train((x[rows], y[rows]), epochs=epochs)
+    assert model.evaluate(*stripes(seed=1)).recall[:2].min() > 0.9
+
+
+def test_classes_one_pixel_apart_are_learned():
+    assert convolt.train(dots(), epochs=12).evaluate(*dots(seed=1)).accuracy > 0.95
 
 
 def test_twelve_bits_in_sixteen_train_as_eight_do():

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import io
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -14,7 +15,7 @@ import typer
 
 import convolt
 from convolt.cli import cache, demo, evaluate, explain, export, predict, profile, summary, train
-from convolt.report.terminal import complain
+from convolt.report.terminal import complain, say
 
 USER_ERRORS = (ValueError, TypeError, OSError, MemoryError, ImportError)
 """What the library raises for bad input. Their messages are whole; a traceback would hide them."""
@@ -54,12 +55,19 @@ def _before_any_command(
     """Train and run convolutional networks on machine code made for your processor."""
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    """Without the line of source that gave it, which looks like a crash."""
+    say(f"Warning: {message}", "yellow")
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit. Typer ends quietly on Ctrl-C (130) and on a closed pipe (1)."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:
-        app(arguments, prog_name="convolt")
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            app(arguments, prog_name="convolt")
     except USER_ERRORS as error:
         complain(str(error) or type(error).__name__)
         sys.exit(1)

@@ -25,7 +25,7 @@ def demo(
     from convolt.data import DEMO
     from convolt.recipes import Job, Options
 
-    options.require_output(output)
+    options.require_outputs(output)
     job = Job(DEMO, None, Options(epochs=_EPOCHS, threads=threads), progress=True)
     model, test = job.run(), job.data.parts[-1]
     model.save(output)

@@ -27,8 +27,7 @@ def evaluate(
     from convolt.data import load_evaluation
     from convolt.report.predictions import classes_of
 
-    if report:
-        options.require_output(report, name, data)
+    options.require_outputs(report, inputs=[name, data])
     model = options.open_model(name, device, threads)
     classes = classes_of(model)
     with progress("Reading pictures") as advance:

@@ -33,11 +33,7 @@ def explain(
     """Draw where in a picture the model found its evidence (Grad-CAM)."""
     from convolt.report import plots
 
-    options.require_output(output, name, picture)
-    if features:
-        options.require_output(features, name, picture)
-        if features.resolve() == output.resolve():
-            raise ValueError("--features and --output need a file each")
+    options.require_outputs(output, features, inputs=[name, picture])
     model = options.open_model(name, device, threads)
     plots.heat_map(model, picture, label, layer).save(output)
     say(f"Wrote {output}")

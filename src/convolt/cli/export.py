@@ -16,6 +16,6 @@ def export(
     output: Annotated[Path, typer.Argument(metavar="FILE.onnx", help="The file to write.")],
 ) -> None:
     """Write a model as ONNX, to run without Convolt."""
-    options.require_output(output, name)
+    options.require_outputs(output, inputs=[name])
     options.open_model(name).export(output)
     say(f"Wrote {output}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -78,10 +78,15 @@ def _known(name: str, kind: str, names: Collection[str]) -> str:
     return name.lower()
 
 
-def require_output(output: Path, *inputs: str | Path) -> None:
-    """Refuse, before any work, a path that cannot be written or that would replace an input."""
+def require_outputs(*outputs: Path | None, inputs: Iterable[str | Path | None] = ()) -> None:
+    """Refuse, before any work, a path that cannot be written or that would replace another's."""
     from convolt.archive import require_writable
 
-    if output.exists() and any(Path(path).exists() and output.samefile(path) for path in inputs):
-        raise ValueError(f"{output} is an input of this command: choose another path to write to")
-    require_writable(output)
+    sources = [path for path in inputs if path and Path(path).exists()]
+    targets = [path for path in outputs if path]
+    for path in targets:
+        if path.exists() and any(map(path.samefile, sources)):
+            raise ValueError(f"{path} is an input of this command: choose another path to write to")
+        if sum(path.resolve() == other.resolve() for other in targets) > 1:
+            raise ValueError(f"{path} is given for two outputs, which need a file each")
+        require_writable(path)

@@ -58,11 +58,11 @@ def train(
 ) -> None:
     """Train a classifier. What is not given is chosen from the data."""
     from convolt.recipes import Job, Options
+    from convolt.recipes.preview import draw_preview
 
     if not (output or preview):
         raise ValueError("say where to save the model: -o model.safetensors")
-    for path in filter(None, (output, preview)):
-        options.require_output(path, data, *filter(None, (start, weights)))
+    options.require_outputs(output, preview, inputs=[data, start, weights])
     wishes = Options(
         arch=arch,
         scratch=scratch,
@@ -81,7 +81,7 @@ def train(
     )
     job = Job(data, output, wishes, progress=True)
     if preview and job.first:
-        job.preview().save(preview)
+        draw_preview(job.recipe, job.data.train).save(preview)
         say(f"Wrote {preview}")
     if output:
         _run(job, resume)

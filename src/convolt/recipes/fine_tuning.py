@@ -11,7 +11,7 @@ from convolt.data import Augmentation, Dataset, ResizeRule, Survey, pixel_statis
 from convolt.data.pictures import DEEP_WHITE
 from convolt.model import Model, load
 from convolt.recipes.options import Options
-from convolt.recipes.probes import is_colourful, mirroring_is_harmless
+from convolt.recipes.probes import is_colourful, mirroring_is_harmless, shifting_is_harmless
 from convolt.recipes.recipe import SMALL_SIDE, Approach, Recipe, resized, side_of
 from convolt.recipes.scratch import effort_for, small_recipe
 from convolt.training.inputs import Normalization
@@ -21,6 +21,7 @@ BACKBONE = "mobilenetv3_large_100"
 MOST_CACHED_BYTES = 2**29
 _MOST_VIEWS = 4
 _FROZEN_STRIDE = 16
+_FAINTEST_CONTRAST = 0.05
 
 
 class FineTuning(Approach):
@@ -40,6 +41,8 @@ class FineTuning(Approach):
             self.base = options.start if isinstance(options.start, Model) else load(options.start)
             self.rule = replace(self.base.resize, white=DEEP_WHITE)
             self.description = "Fine-tuning the earlier model"
+            if survey.channels > self.base.input_shape[-1] == 1:
+                self.description += ", which takes grey pictures: any colour in these is lost"
         self.shape = self.base.input_shape
 
     def recipe(self, data: Dataset) -> Recipe:
@@ -56,13 +59,14 @@ class FineTuning(Approach):
             traced = model.structure.layers.values()
             model.freeze(*(one.name for one in traced if isinstance(one.layer, nn.BatchNorm)))
         head = {model.layer_names[model.head_place()]: 4 if familiar else 2}
+        shift, scale = (0.06, 0.2) if shifting_is_harmless(data.train) else (0, 0)
         return Recipe(
             model,
             epochs=min(max(round(6 * (1000 / count) ** 0.4), 3), 30),
             batch_size=16 if count < 2000 else 32,
             optimizer=nn.AdamW(weight_decay=0.05, decay_vectors=False, lr_multipliers=head),
             lr=5e-4 if familiar else 1e-3,
-            augment=Augmentation(shift=0.06, scale=0.2, flip=mirroring_is_harmless(data.train)),
+            augment=Augmentation(shift=shift, scale=scale, flip=mirroring_is_harmless(data.train)),
             cut=cut,
             views=views if cut and views > 1 else 0,
         )
@@ -80,13 +84,17 @@ class FineTuning(Approach):
             head = model.layer_names[model.head_place()]
             weights = model.structure.weights.items()
             model.set_weights({n: np.zeros(w.value.shape) for n, w in weights if w.layer == head})
-        if data.train.pictures.dtype == np.float32 and self.options.start is None:
-            model.normalization = Normalization(*pixel_statistics(data.train.pictures))
-            model.pixels = None
-        elif (factor := data.rule.white / base.resize.white) != 1:
+        if (factor := data.rule.white / base.resize.white) != 1:
             usual = base.normalization or Normalization()
             mean, std = (np.multiply(values, factor).tolist() for values in (usual.mean, usual.std))
             model.normalization = Normalization(mean, std)
+        if self.options.start is None:
+            # Floats, and pixels in a narrow band such as a thermal camera's, are unlike ImageNet's.
+            mean, std = pixel_statistics(data.train.pictures)
+            if data.train.pictures.dtype == np.float32:
+                model.normalization, model.pixels = Normalization(mean, std), None
+            elif max(std) < _FAINTEST_CONTRAST * factor:
+                model.normalization = Normalization(mean, std)
         return model
 
 

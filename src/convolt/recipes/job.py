@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,12 +15,13 @@ from convolt.archive import require_writable
 from convolt.backends import open_device
 from convolt.data import Augmentation, Source, Survey, from_arrays, load_dataset, open_dataset
 from convolt.data.pictures import Array, PathLike
-from convolt.errors import suggestion
+from convolt.errors import invalid, suggestion
 from convolt.model import Model
 from convolt.recipes.features import Features
 from convolt.recipes.fine_tuning import FineTuning
 from convolt.recipes.narration import Narrator
 from convolt.recipes.options import Options
+from convolt.recipes.rare_classes import give_head_starts, has_rare_classes
 from convolt.recipes.recipe import SMALL_SIDE, Approach, side_of
 from convolt.recipes.scratch import Scratch
 from convolt.training.checkpoint import Checkpoint
@@ -27,13 +29,9 @@ from convolt.training.parallel import world
 from convolt.training.plan import fingerprint
 from convolt.training.progress import is_watched
 
-if TYPE_CHECKING:
-    from convolt.report.figures import Figure
-
 Data: TypeAlias = PathLike | Source | tuple[ArrayLike, ArrayLike]
 
 _WARMUP = 0.06
-_PREVIEW_ROWS, _PREVIEW_COLUMNS = 4, 8
 
 
 def train(
@@ -75,7 +73,7 @@ class Job:
             require_writable(self.output)
         # A GPU that is not there is reported before any picture is decoded.
         open_device(options.device, options.threads, options.precision)
-        source = from_arrays(*data) if isinstance(data, tuple) else open_dataset(data)
+        source = _source(data)
         survey = source.survey()
         approach = _approach(survey, options)
         with self.narrator.progress("Reading pictures") as advance:
@@ -95,27 +93,11 @@ class Job:
             model.resize = self.data.rule
         elif model.pixels is None:  # A model of other floats must refuse picture files.
             model.pixels = bool(pictures.min() >= 0 and pictures.max() <= 1)
-        self.narrator.chose(approach.description, self.recipe)
+        self.narrator.chose(approach.description, self.recipe, self.data.train)
 
     @property
     def checkpoint(self) -> Path | None:
         return self.output and self.output.with_name(f"{self.output.name}.checkpoint")
-
-    def preview(self) -> Figure:
-        """A few training pictures, each followed by augmented copies."""
-        from convolt.report.plots import gallery
-
-        train = self.data.train
-        rows = np.random.default_rng(0).permutation(len(train))[:_PREVIEW_ROWS]
-        copies = train.pictures[rows.repeat(_PREVIEW_COLUMNS)]
-        shown, plain = (
-            self.recipe.model.run(augment.preview(copies), {"x": copies})["augmented"]
-            for augment in (self.recipe.augment, Augmentation())
-        )
-        shown[::_PREVIEW_COLUMNS] = plain[::_PREVIEW_COLUMNS]
-        captions: list[object] = [""] * len(copies)
-        captions[::_PREVIEW_COLUMNS] = [train.classes[label] for label in train.labels[rows]]
-        return gallery(shown, captions, _PREVIEW_COLUMNS)
 
     def run(self, resume: bool = False) -> Model:
         """Only one `fit` changes weights, and all before it repeats exactly, so it can resume."""
@@ -154,10 +136,10 @@ class Job:
     ) -> None:
         """`x` has one view or more of each training picture, and `held` the validation part."""
         recipe, train, classes = self.recipe, self.data.train, np.array(self.data.classes)
-        validation = None
+        rare, validation = has_rare_classes(train), None
         if self.data.validation and held is not None:
             validation = held, classes[self.data.validation.labels]
-        model.fit(
+        history = model.fit(
             x,
             np.resize(classes[train.labels], len(x)),
             rows=np.arange(len(x)).reshape(-1, len(train)),
@@ -166,11 +148,17 @@ class Job:
             optimizer=replace(recipe.optimizer, lr=nn.LinearDecay(recipe.lr, warmup=_WARMUP)),
             validation=validation,
             augment=augment,
-            class_weights="balanced" if train.counts.max() > 2 * train.counts.min() else None,
+            class_weights="balanced" if rare else None,
             checkpoint=self._checkpoint(),
             resume=resume,
             progress=self.narrator.aloud,
         )
+        if rare:
+            give_head_starts(model, x, train.counts)
+        if rare and validation:  # The history must end with the scores of the model as it is saved.
+            final = model.evaluate(*validation)
+            history[-1].update(validation_loss=final.loss, validation_accuracy=final.accuracy)
+            model.history = history
         if validation:
             model.calibrate(*validation)
 
@@ -186,6 +174,15 @@ class Job:
             "first weights": fingerprint(list(self.recipe.model.weights.values())),
         }
         return Checkpoint(self.checkpoint, settings=settings, keep=True)
+
+
+def _source(data: Data) -> Source:
+    match data:
+        case str() | os.PathLike() | Source():
+            return open_dataset(data)
+        case (pictures, labels):
+            return from_arrays(pictures, labels)
+    raise invalid("train: data", data, "a path, a data set's name, or a pair (pictures, labels)")
 
 
 def _approach(survey: Survey, options: Options) -> Approach:

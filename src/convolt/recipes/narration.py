@@ -5,8 +5,9 @@ from __future__ import annotations
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
-from convolt.data import Dataset
+from convolt.data import Dataset, Part
 from convolt.data.dataset import Progress
+from convolt.recipes.rare_classes import has_rare_classes
 from convolt.recipes.recipe import Recipe
 from convolt.report.text import printable
 from convolt.training.tables import Table
@@ -32,16 +33,19 @@ class Narrator:
         cells = [
             ["class", *(part.name for part in data.parts)],
             *(
-                [printable(name), *(f"{count:,}" for count in row)]
+                [str(name), *(f"{count:,}" for count in row)]
                 for name, row in zip(data.classes, counts, strict=True)
             ),
         ]
         self.say(f"Found {sum(map(len, data.parts)):,} pictures in {len(data.classes):,} classes:")
-        self.say(Table.of(cells))
+        if self.aloud:
+            from convolt.report.terminal import say_table
+
+            say_table(Table.of(cells))
         for finding in data.findings:
             self.say(finding, "yellow")
 
-    def chose(self, description: str, recipe: Recipe) -> None:
+    def chose(self, description: str, recipe: Recipe, train: Part) -> None:
         model = recipe.model
         lines = [
             f"{description}.",
@@ -51,6 +55,8 @@ class Narrator:
             f"Optimizer: {type(recipe.optimizer).__name__}, at a peak rate of {recipe.lr:g}",
             f"Augmentation: {recipe.augment}",
         ]
+        if has_rare_classes(train):
+            lines.append("Rare classes: weighted in the loss, and given a head start at the end")
         if recipe.cut:
             lines.append(f"Frozen: the layers before {printable(model.layer_names[recipe.cut])}")
         if recipe.views > 1:

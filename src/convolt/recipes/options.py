@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +14,7 @@ from convolt.errors import choice, flag, fraction, invalid, pair, positive, whol
 from convolt.model import Model
 from convolt.zoo import ARCHITECTURES, PRETRAINED
 
+_LARGEST_SIDE = 4096
 _CHECKS: dict[str, Callable[[str, Any], object]] = {
     "arch": partial(choice, options=ARCHITECTURES),
     "scratch": flag,
@@ -53,6 +55,8 @@ class Options:
         for name, check in _CHECKS.items():
             if (value := getattr(self, name)) is not None:
                 vars(self)[name] = check(name, value)
+        if self.sides and math.prod(self.sides) > _LARGEST_SIDE**2:
+            raise invalid("size", self.size, f"at most {_LARGEST_SIDE}×{_LARGEST_SIDE} in area")
         if not isinstance(self.augment, Augmentation | bool):
             raise invalid("augment", self.augment, "True, False or like Augmentation(shift=2)")
         if self.start is not None:

@@ -9,7 +9,7 @@ from convolt.data import Augmentation, Dataset, Part, ResizeRule, Survey, pixel_
 from convolt.graph import Shape
 from convolt.model import Model
 from convolt.recipes.options import Options
-from convolt.recipes.probes import mirroring_is_harmless, neighbour_error
+from convolt.recipes.probes import mirroring_is_harmless, neighbour_error, shifting_is_harmless
 from convolt.recipes.recipe import SMALL_SIDE, Approach, Recipe, resized, side_of
 from convolt.training.inputs import Normalization
 from convolt.zoo import ARCHITECTURES
@@ -65,7 +65,7 @@ def effort_for(train: Part) -> Effort:
 
 def small_recipe(model: Model, train: Part, effort: Effort) -> Recipe:
     """How to train every layer of a network for small pictures."""
-    shift = round(effort.shift * min(model.input_shape[:2]))
+    shift = round(effort.shift * min(model.input_shape[:2])) if shifting_is_harmless(train) else 0
     return Recipe(
         model,
         epochs=min(max(round(effort.epochs * (_FULL_COUNT / len(train)) ** 0.5), 2), 100),

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from rich.console import Console
 
@@ -28,20 +28,12 @@ def show(result: object) -> None:
 
 
 def show_table(result: Table) -> None:
-    """Print a table. Text is wrapped to fit a terminal, and left whole for a file or a pipe."""
-    import rich.table
-
-    headings, *rows = result.cells
-    table = rich.table.Table(box=None, pad_edge=False)
-    for index, heading in enumerate(headings):
-        if index < result.text_columns:
-            table.add_column(heading, overflow="fold")
-        else:
-            table.add_column(heading, justify="right", no_wrap=True)
-    for row in rows:
-        table.add_row(*map(printable, row))
-    _PlainConsole(width=None if sys.stdout.isatty() else 10_000).print(table)
+    _print_cells(result, sys.stdout)
     show(result.caption)
+
+
+def say_table(message: Table) -> None:
+    _print_cells(message, sys.stderr)
 
 
 def say(message: object, style: str | None = None) -> None:
@@ -69,6 +61,22 @@ def progress(
     with Progress(console=messages, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(activity, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _print_cells(source: Table, file: TextIO) -> None:
+    """Text is wrapped to fit a terminal, and left whole for a file or a pipe."""
+    import rich.table
+
+    headings, *rows = source.cells
+    table = rich.table.Table(box=None, pad_edge=False)
+    for index, heading in enumerate(headings):
+        if index < source.text_columns:
+            table.add_column(heading, overflow="fold")
+        else:
+            table.add_column(heading, justify="right", no_wrap=True)
+    for row in rows:
+        table.add_row(*map(printable, row))
+    _PlainConsole(file=file, width=None if file.isatty() else 10_000).print(table)
 
 
 def _lines(text: object) -> str:
