@@ -61,5 +61,6 @@ def test_a_random_tiling_is_right(seed, monkeypatch):
     monkeypatch.setattr(cost.Convolution, "tiling", lambda x: cases.pick(random, x._tilings()))
     monkeypatch.setattr(cost.Convolution, "tap_parts", lambda x: None)
     monkeypatch.setattr(cost.Convolution, "fuses", lambda x, tiling: seed % 2)
-    case = cases.convolution(window, picture, 17, 24)
+    monkeypatch.setattr(cost, "outgrows_caches", lambda size, target: seed % 3 == 0)
+    case = cases.convolution(window, picture, cases.pick(random, [16, 17]), 24)
     check(open_device("cpu"), *case, batch=cases.pick(random, [2, 8]), count=9, seed=seed)

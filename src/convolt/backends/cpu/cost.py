@@ -164,6 +164,11 @@ def streams_weights(product: Contraction, target: Target) -> bool:
     return 4 * size > target.cache_bytes // 2
 
 
+def outgrows_caches(size: int, target: Target) -> bool:
+    """Whether so many bytes will have left the caches before they are read."""
+    return size > 8 * target.cache_bytes
+
+
 def steps_ahead(product: Contraction) -> int:
     """How far ahead to fetch rows of `b` that lie too far apart for the processor to foresee."""
     return 16 if product.depth[-1].b >= 128 and not product.depthwise else 0
@@ -246,7 +251,7 @@ class Convolution:
     def fuses(self, tiling: Tiling) -> bool:
         """Whether each task has tiles enough to pay for going through all of the weights."""
         tiles, size = tiling.tiles * self.samples, 4 * tiling.planes * math.prod(self.channels)
-        if size > 8 * self.target.cache_bytes:
+        if outgrows_caches(size, self.target):
             return False
         if self.sums:
             return tiles * self._passing_cycles > self._sum_cycles
@@ -369,7 +374,9 @@ def split_batch(
     # More parts serve more cores, but each has its sums written, fetched and added.
     ratio = work / (sum_bytes / MEMORY_BYTES + 500)
     least = fewest_parts(target) if work > 1000 * TASK_CYCLES else 2
-    affordable = int(max(least, 0.5 * math.sqrt(ratio), 0.02 * ratio))
+    affordable = int(
+        max(least, min(target.cores, math.sqrt(ratio)), 0.5 * math.sqrt(ratio), 0.02 * ratio)
+    )
     chunk = max(
         1,
         target.cache_bytes // 3 // live_bytes,

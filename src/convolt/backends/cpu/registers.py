@@ -188,12 +188,18 @@ class Pointer:
     def broadcast(self, lanes: int) -> Register:
         return self.load(1).shuffle([0] * lanes)
 
-    def store(self, value: Register | float, count: int | None = None) -> None:
-        """Store a value: of a vector, only the first `count` elements."""
+    def store(
+        self, value: Register | float, count: int | None = None, *, past_cache: bool = False
+    ) -> None:
+        """Store a value: of a vector, only the first `count` elements.
+
+        `past_cache` saves fetching the line first. It needs an aligned address, and a fence later.
+        """
         emitter = self.base.emitter
         if not isinstance(value, Register):
             value = emitter.constant(value, self.element, count or 0)
-        emitter.write(f"store {value.resized(count or value.lanes)}, {self.address}, align 1")
+        manner = f"align {4 * value.lanes}, !nontemporal !{{i32 1}}" if past_cache else "align 1"
+        emitter.write(f"store {value.resized(count or value.lanes)}, {self.address}, {manner}")
 
     def prefetch(self) -> None:
         """Ask for a line in the second-level cache. Any address is safe."""

@@ -7,6 +7,7 @@ take the whole batch.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -70,12 +71,17 @@ class Regrid(KernelOp):
     def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
         lanes = e.target.lanes
         strides = len(self.across[0]) * self.source[1], self.source[1]
+        aligned = self.size % lanes == 0
+        past_cache = aligned and cost.outgrows_caches(4 * math.prod(self.results[0][0]), e.target)
         with e.share([self.panels, pieces(self.size, lanes)]) as (panel, piece):
             source = buffers[0] + panel * self.source[0] + piece * lanes
             target = buffers[1] + panel * self.target[0] + piece * lanes
             for count in e.cases(piece, self.size, lanes):
                 for i, j, value in transform(self.down, self.across, source, strides, count):
-                    (target + (i * len(self.across) + j) * self.target[1]).store(value, count)
+                    place = target + (i * len(self.across) + j) * self.target[1]
+                    place.store(value, count, past_cache=past_cache)
+        if past_cache:
+            e.write("fence seq_cst")
 
 
 @dataclass(frozen=True)
