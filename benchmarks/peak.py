@@ -64,7 +64,7 @@ def direct_convolution(side: int, inputs: int, outputs: int, threads: int) -> fl
     with (
         tempfile.TemporaryDirectory() as cache,
         mock.patch.dict(os.environ, CONVOLT_CACHE=cache),
-        mock.patch.object(cost.Convolution, "tiling", return_value=None),
+        mock.patch.object(cost.winograd.Convolution, "tiling", return_value=None),
     ):
         executable = device.compile(graph.Program({"y": graph.reduce_sum(result, (1, 2))}), batch)
     tables = {"x": random.standard_normal((batch, *picture, inputs), np.float32)}

@@ -12,7 +12,7 @@ from convolt.graph import Window
 
 
 def tilings(window, backward=False):
-    work = cost.Convolution(window, (99, 99), (8, 8), 1, default_target(), False, backward)
+    work = cost.winograd.Convolution(window, (99, 99), (8, 8), 1, default_target(), False, backward)
     return work._tilings()
 
 
@@ -58,9 +58,11 @@ def test_a_random_tiling_is_right(seed, monkeypatch):
     window, picture = cases.window_and_picture(random, size, stride, dilation, min(size) - 1)
     monkeypatch.setenv("CONVOLT_GUARD", "1")
     monkeypatch.setattr(code_cache, "cached", lambda key, build: build())
-    monkeypatch.setattr(cost.Convolution, "tiling", lambda x: cases.pick(random, x._tilings()))
-    monkeypatch.setattr(cost.Convolution, "tap_parts", lambda x: None)
-    monkeypatch.setattr(cost.Convolution, "fuses", lambda x, tiling: seed % 2)
-    monkeypatch.setattr(cost, "outgrows_caches", lambda size, target: seed % 3 == 0)
+    monkeypatch.setattr(
+        cost.winograd.Convolution, "tiling", lambda x: cases.pick(random, x._tilings())
+    )
+    monkeypatch.setattr(cost.winograd.Convolution, "tap_parts", lambda x: None)
+    monkeypatch.setattr(cost.winograd.Convolution, "fuses", lambda x, tiling: seed % 2)
+    monkeypatch.setattr(cost.core, "outgrows_caches", lambda size, target: seed % 3 == 0)
     case = cases.convolution(window, picture, cases.pick(random, [16, 17]), 24)
     check(open_device("cpu"), *case, batch=cases.pick(random, [2, 8]), count=9, seed=seed)

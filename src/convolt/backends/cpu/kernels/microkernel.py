@@ -25,7 +25,7 @@ class Accumulators:
         zero = e.constant(0, lanes=tile.lanes)
         self.sets = [
             {place: e.variable(zero) for place in itertools.product(self.rows, self.vectors)}
-            for _ in range(cost.accumulator_sets(product, tile))
+            for _ in range(cost.blocks.accumulator_sets(product, tile))
         ]
 
     def multiply(

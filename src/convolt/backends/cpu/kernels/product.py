@@ -80,14 +80,14 @@ class Multiplication:
         self.e, self.buffers, self.epilogue = e, buffers, epilogue
         self.count, self.planned = count, planned
         self.product = product = contraction.merged(epilogue.is_even if epilogue else None)
-        self.tile = tile = cost.best_tile(product, planned, e.target)
-        self.cut, self.block_steps = cost.depth_block(product, planned, e.target)
+        self.tile = tile = cost.blocks.best_tile(product, planned, e.target)
+        self.cut, self.block_steps = cost.blocks.depth_block(product, planned, e.target)
         self.panel_stride = product.panel[1] if product.panel else tile.width
         self.row_steps = [*[1] * (len(product.rows) - 2), tile.lines, tile.height]
         sizes = (total(axis.size, planned) for axis in product.rows)
         tiles = math.prod(map(pieces, sizes, self.row_steps))
         self.block_tiles = pieces(
-            tiles, pieces(tiles, cost.tiles_per_block(product, tile, e.target))
+            tiles, pieces(tiles, cost.blocks.tiles_per_block(product, tile, e.target))
         )
 
     def _extent(self, axis: Axis) -> Index:
@@ -138,7 +138,7 @@ class Multiplication:
             self._tile(job, height, width)
         with e.when(left < height):
             done: Index = 0
-            for rows in cost.short_heights(axis.size, height):
+            for rows in cost.blocks.short_heights(axis.size, height):
                 stop = left // rows * rows
                 with e.loop(stop, done, rows) as row:
                     self._tile(job.moved([row], [axis]), rows, width)
@@ -173,12 +173,12 @@ class Multiplication:
     def _prefetch(self, b: Pointer, done: Index, job: _Job, width: int) -> None:
         """In each step of depth, which is `done` into this tile's b, ask for some of b early."""
         product, target = self.product, self.e.target
-        if product.panel and cost.streams_weights(product, target):
+        if product.panel and cost.blocks.streams_weights(product, target):
             # Each tile of a block fetches its share of the next panel.
             share = self.block_steps * product.depth[self.cut].b // self.block_tiles
             start = b + self.panel_stride + job.member * share
             (start + done // min(self.block_tiles, self.tile.vectors)).prefetch()
-        elif ahead := cost.steps_ahead(product) * (not self.e.alone):
+        elif ahead := cost.blocks.steps_ahead(product) * (not self.e.alone):
             start = b + done + ahead * product.depth[-1].b
             for column in range(0, width, LINE_BYTES // 4):
                 (start + column).prefetch()

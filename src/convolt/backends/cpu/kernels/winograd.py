@@ -72,7 +72,9 @@ class Regrid(KernelOp):
         lanes = e.target.lanes
         strides = len(self.across[0]) * self.source[1], self.source[1]
         aligned = self.size % lanes == 0
-        past_cache = aligned and cost.outgrows_caches(4 * math.prod(self.results[0][0]), e.target)
+        past_cache = aligned and cost.core.outgrows_caches(
+            4 * math.prod(self.results[0][0]), e.target
+        )
         with e.share([self.panels, pieces(self.size, lanes)]) as (panel, piece):
             source = buffers[0] + panel * self.source[0] + piece * lanes
             target = buffers[1] + panel * self.target[0] + piece * lanes
@@ -168,7 +170,7 @@ class Winograd(KernelOp):
 
     def _planned(self, target: Target, samples: int) -> _Scratch:
         tiles, tile_bytes = self.tiling.tiles, 4 * self._scratch(1).size
-        block = cost.winograd_block(tiles * samples, tile_bytes, tiles * self.batch, target)
+        block = cost.winograd.block_tiles(tiles * samples, tile_bytes, tiles * self.batch, target)
         return self._scratch(block)
 
     def scratch(self, target: Target, planned: int) -> int:

@@ -62,7 +62,7 @@ class Direct:
                 floats(shape), "weight gradient", (*describe(_Strides(0, 0, 0, columns)),)
             )(a, b)
         changing = op.transpose_b and a.batched and not self.fixed_weights
-        if changing and cost.transposes_samples(self.batch, depth, columns, self.target):
+        if changing and cost.forms.transposes_samples(self.batch, depth, columns, self.target):
             # a · bᵀ = (b · aᵀ)ᵀ, in which the weights are read as they lie.
             samples = _transposed(a, self.batch, depth, (depth, self.batch))
             product = self.matmul(MatMul(), b, samples, (columns, self.batch))
@@ -125,7 +125,7 @@ class Direct:
         c, inputs, outputs = strides_of(shape), shape[2], shape[3] // groups
         rows = (taps[0]._replace(c=c[0]), taps[1]._replace(c=c[1]), Axis(inputs, a=1, c=c[2]))
         samples, lines, line = (Axis(axis.size, axis.a, b=axis.c) for axis in pixels)
-        parts = cost.gradient_parts(lines.size, math.prod(shape), self.batch)
+        parts = cost.sharing.gradient_parts(lines.size, math.prod(shape), self.batch)
         lines = lines._replace(size=lines.size // parts)
         part = Axis(parts, lines.a * lines.size, lines.b * lines.size, math.prod(shape))
         product = Contraction(rows, (samples, lines, line), outputs, planes=(part,))
@@ -144,8 +144,8 @@ class Direct:
         """Use the weights where they lie if they make one dense panel, or else pack them."""
         b, products = weights.value, describe(_Strides(weights.offset, *weights.strides[:3]))
         largest = max(products, key=lambda product: abs(product.multiply_adds))
-        width = cost.best_tile(largest.merged(), self.batch, self.target).width
-        pays = width < weights.columns and cost.packs_weights(
+        width = cost.blocks.best_tile(largest.merged(), self.batch, self.target).width
+        pays = width < weights.columns and cost.forms.packs_weights(
             largest, self.batch, self.fixed_weights, self.target
         )
         if not largest.depthwise and (weights.strides[3] != 1 or pays):

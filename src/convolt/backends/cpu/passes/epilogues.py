@@ -34,7 +34,7 @@ def _joined(first: Call, second: Call, readers: Counter[Buffer], target: Target)
         or [(x.offset, x.strides) for x in reads] != [View.dense(result, result.shape)[1:3]]
         or loop.reduces
         or any(access.strides[-1] not in (0, 1) for access in loop.accesses)
-        or not all(cost.is_one_pass(part.merged(), target) for part in product.contractions)
+        or not all(cost.blocks.is_one_pass(part.merged(), target) for part in product.contractions)
     ):
         return None
 

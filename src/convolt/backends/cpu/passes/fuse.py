@@ -178,7 +178,7 @@ class _Fuser:
         loop = self.loop_of.get(node)
         if not isinstance(node.op, Pointwise | Cast) or not loop or self.places[loop][0] > section:
             return False
-        if byte_size(node) <= cost.SMALL_BYTES:
+        if byte_size(node) <= cost.forms.SMALL_BYTES:
             return True
 
         def is_source(x: Value) -> bool:
@@ -187,7 +187,7 @@ class _Fuser:
 
         nodes, sources = expression(node, is_source)
         if self.places[loop][0] == section and any(
-            x.op in cost.SLOW for x in nodes if x not in sources
+            x.op in cost.forms.SLOW for x in nodes if x not in sources
         ):
             return True
         read = (x for x in sources if x.batched == node.batched and not isinstance(x.op, Broadcast))

@@ -17,10 +17,14 @@ def launches(section: int, calls: list[Call], batch: int, target: Target) -> lis
         stage, calls = _stage(calls, batch, target)
         found.append(stage)
     for call in calls:
-        fixed = cost.kernel_cycles(max(0, call.kernel.multiply_adds), _fixed_bytes([call]), target)
+        fixed = cost.core.kernel_cycles(
+            max(0, call.kernel.multiply_adds), _fixed_bytes([call]), target
+        )
         moved = batch * _sample_bytes(call)
         after_shared = any(launch.tasks > 1 for launch in found[-2:])
-        tasks = cost.task_count(_sample_cycles(call, target) * batch + fixed, moved, after_shared)
+        tasks = cost.sharing.task_count(
+            _sample_cycles(call, target) * batch + fixed, moved, after_shared
+        )
         if found and found[-1].chunk == batch and _goes_with(found[-1], call, tasks):
             found[-1].calls.append(call)
         else:
@@ -40,7 +44,7 @@ def _goes_with(launch: Launch, call: Call, tasks: int) -> bool:
 def _stage(calls: list[Call], batch: int, target: Target) -> tuple[Launch, list[Call]]:
     """The stage, and the calls that then join its parts' sums."""
     sums = {x: call for call in calls for x in call.outputs if not x.batched}
-    count, chunk = cost.split_batch(
+    count, chunk = cost.sharing.split_batch(
         sum(_sample_cycles(call, target) for call in calls),
         _live_bytes(calls),
         _fixed_bytes(calls),
@@ -60,7 +64,9 @@ def _stage(calls: list[Call], batch: int, target: Target) -> tuple[Launch, list[
 
 
 def _sample_cycles(call: Call, target: Target) -> float:
-    return 1 + cost.kernel_cycles(max(0, -call.kernel.multiply_adds), _sample_bytes(call), target)
+    return 1 + cost.core.kernel_cycles(
+        max(0, -call.kernel.multiply_adds), _sample_bytes(call), target
+    )
 
 
 def _sample_bytes(call: Call) -> int:

@@ -75,7 +75,9 @@ class _Lowering:
         return Direct(self.target, self.batch, node.inputs[1] in self.fixed)
 
     def _reduces_by_lines(self, x: Value, axes: tuple[int, ...]) -> bool:
-        return x.batched and {1, 2} <= set(axes) and cost.reduces_by_lines(x.shape, self.batch)
+        return (
+            x.batched and {1, 2} <= set(axes) and cost.sharing.reduces_by_lines(x.shape, self.batch)
+        )
 
     def _conv(self, node: Value, op: Conv, x: Value, kernel: Value) -> Value:
         fixed = node.inputs[1] in self.fixed
@@ -113,7 +115,7 @@ class _Lowering:
         fixed: bool,
     ) -> Tiled | None:
         """Winograd's algorithm, where it applies and pays."""
-        work = cost.Convolution(
+        work = cost.winograd.Convolution(
             op.window,
             (result[1], result[2]),
             (source.shape[3], result[3]),

@@ -33,7 +33,7 @@ class Pooling:
         with_winners = function == "max" and (source, PoolGradient("max", window)) in self.unpooled
         x = padded(x, window.padding, -math.inf if function == "max" else 0)
         inside = replace(window, padding=((0, 0), (0, 0)))
-        small = math.prod(window.size) <= cost.MOST_POOLED_TAPS
+        small = math.prod(window.size) <= cost.forms.MOST_POOLED_TAPS
         result, winners = (_by_taps if small else _by_kernel)(function, inside, x, with_winners)
         if winners is not None:
             self.winners[source, window] = winners
@@ -92,7 +92,7 @@ def _tap(x: Value, tap: Tap) -> Value:
     nodes, sources = expression(x, lambda y: y.shape != x.shape or not isinstance(y.op, Pointwise))
     pictures = [y for y in sources if math.prod(y.shape[-3:-1]) > 1 or y.shape == x.shape]
     overlaps = any(np.less(tap.window.stride, tap.window.size))
-    slow = any(y.op in cost.SLOW for y in nodes if y not in sources)
+    slow = any(y.op in cost.forms.SLOW for y in nodes if y not in sources)
     if overlaps or slow or [(y.shape, y.dtype) for y in pictures] != [(x.shape, x.dtype)]:
         return tap(x)
     moved = {y: y for y in sources} | {pictures[0]: tap(pictures[0])}

@@ -15,12 +15,12 @@ from convolt.backends.cpu.target import Target
 
 def plan_prefetches(stage: Launch, shared: Container[Buffer], batch: int, target: Target) -> None:
     calls = stage.calls
-    room = [cost.prefetch_bytes(call.kernel.multiply_adds, target) for call in calls]
+    room = [cost.core.prefetch_bytes(call.kernel.multiply_adds, target) for call in calls]
     first_uses = {
         x: index for index, call in reversed(list(enumerate(calls))) for x in call.buffers
     }
     for buffer, index in reversed(first_uses.items()):
-        if buffer not in shared or not buffer.batched or buffer.bytes * batch < cost.FAR_BYTES:
+        if buffer not in shared or not buffer.batched or buffer.bytes * batch < cost.core.FAR_BYTES:
             continue
         done = 0
         # The nearest earlier product first; past the stage's start lies the chunk before.

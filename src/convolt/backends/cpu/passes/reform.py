@@ -43,7 +43,7 @@ class _Reformer:
                     return graph.gradients(form(x, kernel), [kernel], upstream)[0]
             case ConvInputGradient(window, groups), (upstream, kernel):
                 x, back = graph.rows("", node.shape[1:]), _backward(window)
-                copies = cost.thin_copies(back, x.shape, self.target) if back else 1
+                copies = cost.forms.thin_copies(back, x.shape, self.target) if back else 1
                 if back and groups == 1 and copies > 1:
                     return _widened(upstream, _reversed(kernel), back, copies)
                 fixed = node.inputs[1] in self.fixed
@@ -56,13 +56,13 @@ class _Reformer:
     ) -> _Form | None:
         window, (*_, inputs, outputs) = op.window, kernel.shape
         if op.groups > 1:
-            copied = inputs == 1 and cost.copies_channels(outputs // op.groups, self.target)
+            copied = inputs == 1 and cost.forms.copies_channels(outputs // op.groups, self.target)
             return partial(_as_depthwise, window=window) if copied else None
         result = window.output_shape(x, outputs)
-        if widens and (copies := cost.thin_copies(window, result, self.target)) > 1:
+        if widens and (copies := cost.forms.thin_copies(window, result, self.target)) > 1:
             return partial(_widened, window=window, copies=copies)
         picture, channels = (result[1], result[2]), (inputs, outputs)
-        work = cost.Convolution(window, picture, channels, self.batch, self.target, fixed)
+        work = cost.winograd.Convolution(window, picture, channels, self.batch, self.target, fixed)
         return (
             partial(_in_parts, window=window, parts=parts) if (parts := work.tap_parts()) else None
         )

@@ -60,15 +60,15 @@ class Sections:
         self.last = current + is_stage(current)
 
     def _staged(self, node: Value) -> bool:
-        if self.batch < cost.STAGED_BATCH or isinstance(node.op, Pack):
+        if self.batch < cost.sharing.STAGED_BATCH or isinstance(node.op, Pack):
             return False
         if not isinstance(node.op, KernelOp) or isinstance(node.op, Winograd):
             return True
         arrays = [node, *node.inputs]
         moved = sum(byte_size(x) for x in arrays if x.batched)
-        cycles = cost.kernel_cycles(abs(node.op.multiply_adds), moved, self.target)
+        cycles = cost.core.kernel_cycles(abs(node.op.multiply_adds), moved, self.target)
         fixed = sum(byte_size(x) for x in arrays if not x.batched)
-        return cost.suits_stage(cycles, fixed, self.batch, self.target)
+        return cost.sharing.suits_stage(cycles, fixed, self.batch, self.target)
 
     def home(self, node: Value, needed_in: int) -> int:
         """Where to compute a value that is no anchor."""

@@ -29,7 +29,7 @@ from convolt.graph.window import Pair
 
 @dataclass(frozen=True)
 class Tiled:
-    work: cost.Convolution
+    work: cost.winograd.Convolution
     tiling: Tiling
 
     def convolve(self, name: str, x: Value, weights: Weights) -> Value:
@@ -58,7 +58,7 @@ class Tiled:
             return self._untransformed(
                 self._product("kernel gradient", shape, sums)(left, rows)
             ), backward
-        parts = cost.winograd_parts(tiling.tiles, self.work.samples, self.work.target)
+        parts = cost.winograd.sum_parts(tiling.tiles, self.work.samples, self.work.target)
         if not weights:
             kernel = self._kernel("kernel gradient", [(parts, *shape)], sums=parts)
             return self._untransformed(kernel(self._padded(upstream), patches)), None
@@ -80,7 +80,7 @@ class Tiled:
 
     @property
     def _width(self) -> int:
-        return cost.best_tile(
+        return cost.blocks.best_tile(
             self._products(None).merged(), self.work.samples, self.work.target
         ).width
 

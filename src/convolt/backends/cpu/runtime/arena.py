@@ -19,7 +19,7 @@ _POISON = 0xFF
 
 def address_of(array: Array) -> int:
     if array.size and array.flags.writeable:  # This way takes a third of the time.
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
     return array.ctypes.data
 
 

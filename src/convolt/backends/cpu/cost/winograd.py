@@ -1,0 +1,145 @@
+"""Whether Winograd's algorithm pays, and with which tiles."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import dataclass, replace
+
+from convolt.backends.cpu.cost.core import MEMORY_BYTES, MULTIPLY_ADDS, outgrows_caches
+from convolt.backends.cpu.cost.sharing import MOST_PARTS, STAGED_BATCH, fewest_parts
+from convolt.backends.cpu.kernels.base import lanes_for, pieces
+from convolt.backends.cpu.kernels.tiling import Side, Tiling
+from convolt.backends.cpu.kernels.transforms import MOST_POINTS, MOST_POINTS_OF_BOTH_AXES
+from convolt.backends.cpu.target import Target
+from convolt.graph import Window
+from convolt.graph.window import Pair
+
+_FEWEST_TILES = 8
+_LONGEST_TAPS = 5
+"""Longer kernels leave Winograd's tiles too few results."""
+
+
+@dataclass(frozen=True)
+class Convolution:
+    """A convolution of `samples` pictures into results of this height and width."""
+
+    window: Window
+    picture: Pair
+    channels: Pair
+    samples: int
+    target: Target
+    fixed_weights: bool
+    backward: bool = False
+    """Whether it gives the input gradient of the convolution that has this window."""
+    sums: bool = False
+    """Whether its kernel's gradient is taken too."""
+
+    def tiling(self) -> Tiling | None:
+        """The best tiling for Winograd's algorithm, or None if the direct one is better."""
+        best = min(self._tilings(), key=self._tiled_cycles, default=None)
+        return best if best and self._tiled_cycles(best) < self._direct_cycles() else None
+
+    def fuses(self, tiling: Tiling) -> bool:
+        """Whether each task has tiles enough to pay for going through all of the weights."""
+        tiles, size = tiling.tiles * self.samples, 4 * tiling.planes * math.prod(self.channels)
+        if outgrows_caches(size, self.target):
+            return False
+        if self.sums:
+            return tiles * self._passing_cycles > self._sum_cycles
+        # Weights that fit each core's cache are cheaper to read twice than tiles to pass around.
+        return tiles >= (2 * _FEWEST_TILES if size <= self.target.cache_bytes else 128)
+
+    def tap_parts(self) -> Pair | None:
+        """Into how many parts to cut the taps of each axis so that Winograd's algorithm gains."""
+        window = self.window
+        down, across = (
+            stride if stride > 1 else pieces(size, _LONGEST_TAPS)
+            for size, stride in zip(window.size, window.stride, strict=True)
+        )
+        if down * across == 1 or window.dilation != (1, 1) or not self._pads_modestly():
+            return None
+        taps = pieces(window.size[0], down), pieces(window.size[1], across)
+        cut = replace(
+            self, window=Window(taps), channels=(self.channels[0] * down * across, self.channels[1])
+        )
+        moves = 12 * self.samples * math.prod(self.picture) * cut.channels[0] / self.target.lanes
+        uncut = min(0.85 * self._direct_cycles(), self._least_tiled_cycles())
+        return (down, across) if cut._least_tiled_cycles() + moves < uncut else None
+
+    def _tilings(self) -> list[Tiling]:
+        if min(self.channels) < 8 or not self._pads_modestly():
+            return []
+        pairs = itertools.product(self._sides(0), self._sides(1))
+        return [Tiling(a, b) for a, b in pairs if a.points + b.points <= MOST_POINTS_OF_BOTH_AXES]
+
+    def _sides(self, axis: int) -> list[Side]:
+        window = self.window
+        taps, stride, dilation = window.size[axis], window.stride[axis], window.dilation[axis]
+        if stride > 1 and (stride >= taps or dilation > 1):
+            return []
+        before, spacing = window.padding[axis][0], 1
+        if self.backward:
+            before, stride, spacing = window.span(axis) - 1 - before, 1, stride
+        sides = (
+            Side(self.picture[axis], step * spacing, taps, before, dilation, stride, spacing)
+            for step in range(1, MOST_POINTS if taps > 1 else 2)
+        )
+        return [side for side in sides if side.points <= MOST_POINTS]
+
+    def _pads_modestly(self) -> bool:
+        return all(max(self.window.padding[axis]) < self.window.span(axis) for axis in (0, 1))
+
+    def _direct_cycles(self) -> float:
+        pixels = self.samples * math.prod(self.picture)
+        pixels //= math.prod(self.window.stride) if self.backward else 1
+        return math.prod(self.window.size) * (pixels * self._product_cycles + self._weight_cycles)
+
+    def _least_tiled_cycles(self) -> float:
+        return min(map(self._tiled_cycles, self._tilings()), default=math.inf)
+
+    def _tiled_cycles(self, tiling: Tiling) -> float:
+        fused = self.fuses(tiling)
+        # A larger transform has more terms, and no longer fits the registers.
+        transforms = self._vectors * max(3, (tiling.down.points + tiling.across.points) ** 2 / 44)
+        tile = 1.1 * self._product_cycles + transforms + self._passing_cycles * (not fused)
+        weights = self._weight_cycles + self._sum_cycles * (fused and self.sums)
+        return tiling.planes * (self.samples * tiling.tiles * tile + weights)
+
+    # The cycles below are those of one tap, or one plane.
+
+    @property
+    def _vectors(self) -> int:
+        return sum(pieces(count, self.target.lanes) for count in self.channels)
+
+    @property
+    def _product_cycles(self) -> float:
+        return self.channels[0] * pieces(self.channels[1], self.target.lanes) / MULTIPLY_ADDS
+
+    @property
+    def _passing_cycles(self) -> float:
+        """For a transformed tile to go from one kernel to the next through memory."""
+        return self._vectors * 4 * self.target.lanes / MEMORY_BYTES * (1 if self.sums else 0.4)
+
+    @property
+    def _weight_cycles(self) -> float:
+        """Weights are read; those that change are first written, which first fetches them."""
+        return 4 * math.prod(self.channels) * (1 if self.fixed_weights else 3) / MEMORY_BYTES
+
+    @property
+    def _sum_cycles(self) -> float:
+        """For the sums that each part keeps. Two gradients bear the cost."""
+        return self._weight_cycles * fewest_parts(self.target) / 2
+
+
+def block_tiles(tiles: int, tile_bytes: int, in_batch: int, target: Target) -> int:
+    """How many of a call's tiles go together. Even a small batch needs a few blocks to share."""
+    most = max(32, min(64, target.cache_bytes // 3 // tile_bytes))
+    return pieces(tiles, pieces(tiles, min(most, max(_FEWEST_TILES, in_batch // 4))))
+
+
+def sum_parts(tiles: int, samples: int, target: Target) -> int:
+    """How many sums of its own the kernel gradient keeps, where no stage keeps them for it."""
+    if samples >= STAGED_BATCH:
+        return 1
+    return min(MOST_PARTS, fewest_parts(target) * lanes_for(pieces(tiles * samples, 8192)))
