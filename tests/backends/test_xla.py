@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from contextlib import nullcontext
+from functools import partial
 
 import jax
 import numpy as np
@@ -12,7 +13,7 @@ from agreement import check
 
 from convolt import graph
 from convolt.backends import open_device
-from convolt.backends.xla import compiling, feeding
+from convolt.backends.xla import compiling, feeding, winograd
 
 from reference import ReferenceDevice
 
@@ -148,6 +149,19 @@ def test_of_equal_maxima_the_first_wins_and_padding_never(stride, padding):
 def test_sums_over_large_pictures_are_right_when_taken_in_bands():
     device, shape = open_device("xla", precision="tf32"), (graph.BATCH, 30, 41, 2)
     check(device, lambda x: graph.reduce_sum(x, (1, 2), keepdims=True), shape, count=2)
+
+
+@pytest.mark.parametrize(
+    ("picture", "padding"),
+    [((18, 23), ((1, 1), (1, 1))), ((24, 21), ((0, 0), (3, 2))), ((80, 77), ((0, 1), (1, 0)))],
+)
+def test_winograd_keeps_the_digits_of_float32(picture, padding, monkeypatch):
+    monkeypatch.setattr(winograd, "_FEWEST_PRODUCTS_A_TAP", 0)
+    window = graph.Window((3, 3), padding=padding)
+    x, kernel = graph.rows("x", (*picture, 128)), graph.variable("kernel", (3, 3, 128, 130))
+    assert winograd.suits(graph.conv(x, kernel, window), 3)
+    convolved = partial(graph.conv, window=window)
+    check(open_device("xla"), convolved, x.shape, kernel.shape, count=2, tolerance=2e-5)
 
 
 def test_bfloat16_is_close_to_float32_but_not_equal():

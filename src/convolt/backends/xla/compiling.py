@@ -24,18 +24,21 @@ _WHOLE_LOOP_AS_CUDA_GRAPH: dict[str, Any] = {
     "xla_gpu_graph_min_graph_size": 1,
     "xla_gpu_command_buffer_scheduling_mode": "CONCURRENT",
 }
+_WITHOUT_TENSOR_CORES: dict[str, Any] = {
+    "xla_gpu_force_conv_nchw": True,  # These kernels take channels first.
+    "xla_gpu_enable_triton_gemm": False,  # Trying them doubles the compile, and gains 1 or 2%.
+}
 
 
 def compiled(lowered: Lowered, mesh: Mesh, precision: str) -> Compiled:
     if mesh.devices[0].platform != "gpu":
         return lowered.compile()
-    # Without tensor cores, cuDNN's kernels take channels first, and would transpose each time.
-    layout = {"xla_gpu_force_conv_nchw": precision == "float32"}
+    options = _WITHOUT_TENSOR_CORES if precision == "float32" else {}
     if mesh.size == 1:
         # Not every release of XLA has these options, and not every convolution can be recorded.
         with suppress(jax.errors.JaxRuntimeError):
-            return recorded(cached(lowered, mesh, layout | _WHOLE_LOOP_AS_CUDA_GRAPH))
-    return cached(lowered, mesh, layout)
+            return recorded(cached(lowered, mesh, options | _WHOLE_LOOP_AS_CUDA_GRAPH))
+    return cached(lowered, mesh, options)
 
 
 def recorded(program: Compiled) -> Compiled:

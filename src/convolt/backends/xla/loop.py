@@ -61,7 +61,8 @@ class XlaExecutable(Executable):
             def step(number: int, state: tuple[Tensors, Tensors]) -> tuple[Tensors, Tensors]:
                 results, variables = state
                 feed = jax.tree.map(lambda column: column[number], feeds)
-                outputs, updated = Step(fixed | variables, feed, device.precision).trace(program)
+                lowering = Step(fixed | variables, feed, device.precision, device.mesh.size)
+                outputs, updated = lowering.trace(program)
                 return {
                     name: results[name].at[number].set(x) for name, x in outputs.items()
                 }, updated

@@ -18,12 +18,12 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from convolt.backends.xla import windows
+from convolt.backends.xla import windows, winograd
 from convolt.graph import BATCH, Program, Shape, Value, leaves, pointwise, pooling, products, shapes
 
 Tensors: TypeAlias = dict[str, Array]
 
-PRECISIONS = {
+PRECISIONS: dict[str, tuple[DTypeLike, lax.Precision]] = {
     "float32": (jnp.float32, lax.Precision.HIGHEST),
     "tf32": (jnp.float32, lax.Precision.HIGH),
     "bfloat16": (jnp.bfloat16, lax.Precision.DEFAULT),
@@ -73,6 +73,8 @@ class Step:
     variables: Mapping[str, Array]
     feed: Feed
     precision: str
+    devices: int
+    """How many share the batch."""
 
     @property
     def _narrow(self) -> DTypeLike:
@@ -144,19 +146,22 @@ class Step:
         """With channels last, XLA gives a whole picture to one of a GPU's many cores."""
         count, height, width, channels = x.shape
         most = height * width // _PIXELS_PER_BAND if self.precision != "float32" else 0
-        bands = max((n for n in range(1, min(most, height) + 1) if height % n == 0), default=1)
+        bands = windows.equal_parts(height, most)
         if bands == 1:
             return x.sum((1, 2))
-        return windows.stored(x.reshape(count, bands, -1, channels).sum(2), x.dtype).sum(1)
+        return windows.stored(x.reshape(count, bands, -1, channels).sum(2)).sum(1)
 
     def _product(self, node: Value, a: Array, b: Array) -> Array:
         dtype, precision = PRECISIONS[self.precision]
-        a, b = a.astype(dtype), b.astype(dtype)
+        a, b, shape = a.astype(dtype), b.astype(dtype), self._fixed(node.shape)
+        # Tiles mix the batch with other axes, so several devices would have to exchange them.
+        tiled = (self.precision, self.devices) == ("float32", 1)
+        tiled = tiled and winograd.suits(node, len(self.feed.row_numbers))
 
         def transposed(linear: Callable[[Array], Array], upstream: Array) -> Array:
             # JAX's own transposes are the forms that XLA hands to cuDNN. Both gradients mask, so
             # that they share one copy of `upstream`.
-            result = jax.ShapeDtypeStruct(self._fixed(node.shape), dtype)
+            result = jax.ShapeDtypeStruct(shape, dtype)
             gradient: Array = jax.linear_transpose(linear, result)(self._real(upstream))[0]
             return gradient
 
@@ -165,6 +170,12 @@ class Step:
                 b = self._real(b) if node.inputs[1].batched else b
                 a, b = a.T if transpose_a else a, b.T if transpose_b else b
                 return jnp.matmul(a, b, precision=precision, preferred_element_type=jnp.float32)
+            case products.Conv(window) if tiled:
+                return winograd.conv(a, b, window)
+            case products.ConvInputGradient(window) if tiled:
+                return winograd.input_gradient(self._real(a), b, window, shape)
+            case products.ConvKernelGradient(window) if tiled:
+                return winograd.kernel_gradient(a, self._real(b), window)
             case products.Conv(window, groups):
                 return windows.conv(a, b, window, groups, precision)
             case products.ConvInputGradient(window, groups):

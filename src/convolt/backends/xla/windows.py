@@ -82,10 +82,15 @@ def pool_gradient(
     return stored(_from_all_windows(stored(upstream, storage), winners, window, x.shape), storage)
 
 
-def stored(x: Array, dtype: DTypeLike) -> Array:
-    """`x`, computed once and kept in memory in this type."""
-    kept: Array = lax.optimization_barrier(x.astype(dtype))
+def stored(x: Array, dtype: DTypeLike | None = None) -> Array:
+    """`x`, computed once and kept in memory, perhaps in a narrower type."""
+    kept: Array = lax.optimization_barrier(x.astype(dtype or x.dtype))
     return kept.astype(x.dtype)
+
+
+def equal_parts(count: int, most: int) -> int:
+    """Into how many equal parts `count` can be cut, with no more than `most`."""
+    return max((parts for parts in range(2, most + 1) if count % parts == 0), default=1)
 
 
 def _is_unrolled(function: str, window: Window) -> bool:
@@ -103,17 +108,17 @@ def _framed(x: Array, before: tuple[int, ...], shape: tuple[int, ...]) -> Array:
     return lax.pad(x, np.zeros((), x.dtype), edges)
 
 
-def _pixels(x: Array, numbers: Array) -> Array:
+def pixels_at(x: Array, numbers: Array) -> Array:
     """Unlike padded slices, this has no branches, so that a GPU loads several channels at once."""
     return x.reshape(len(x), -1, x.shape[3]).take(numbers, 1, mode="clip")
 
 
-def _numbered(rows: Array, columns: Array, size: tuple[int, ...], outside: int) -> Array:
+def numbered(rows: Array, columns: Array, size: tuple[int, ...], outside: int) -> Array:
     """For each pair of an entry of `rows` and one of `columns`, those pixels' numbers in a grid."""
     rows, columns = rows[:, None, :, None], columns[:, None]
     inside = (rows >= 0) & (rows < size[0]) & (columns >= 0) & (columns < size[1])
     numbers = jnp.where(inside, rows * size[1] + columns, outside)
-    return stored(numbers.reshape(-1, *numbers.shape[2:]), numbers.dtype)
+    return stored(numbers.reshape(-1, *numbers.shape[2:]))
 
 
 def _taps(x: Array, window: Window) -> list[Array]:
@@ -130,8 +135,8 @@ def _taps(x: Array, window: Window) -> list[Array]:
         + (jnp.arange(window.size[axis])[:, None] - window.padding[axis][0])
         for axis in (0, 1)
     )
-    numbers = _numbered(rows, columns, x.shape[1:3], -1)
-    return [jnp.where(tap[..., None] < 0, -np.inf, _pixels(x, tap)) for tap in numbers]
+    numbers = numbered(rows, columns, x.shape[1:3], -1)
+    return [jnp.where(tap[..., None] < 0, -np.inf, pixels_at(x, tap)) for tap in numbers]
 
 
 def _first_maximum(x: Array, window: Window) -> tuple[Array, Array]:
@@ -165,9 +170,9 @@ def _from_all_windows(
         return numbers, jnp.where(exists, pixels - numbers * stride, -1)
 
     (rows, tap_rows), (columns, tap_columns) = covering(0), covering(1)
-    numbers = _numbered(rows, columns, upstream.shape[1:3], 0)
-    taps = _numbered(tap_rows, tap_columns, window.size, _NO_TAP).astype(jnp.uint8)
+    numbers = numbered(rows, columns, upstream.shape[1:3], 0)
+    taps = numbered(tap_rows, tap_columns, window.size, _NO_TAP).astype(jnp.uint8)
     gradient = jnp.zeros(shape, upstream.dtype)
     for number, tap in zip(numbers, taps[..., None], strict=True):
-        gradient += jnp.where(_pixels(winners, number) == tap, _pixels(upstream, number), 0)
+        gradient += jnp.where(pixels_at(winners, number) == tap, pixels_at(upstream, number), 0)
     return gradient
