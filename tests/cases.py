@@ -68,6 +68,7 @@ def pool(random):
         [
             lambda x: graph.max_pool(x, window),
             lambda x: graph.max_pool(graph.maximum(x, 0) + x * 0, window),
+            lambda x: graph.max_pool(abs(x - graph.reduce_mean(x, (1, 2), keepdims=True)), window),
             lambda x: graph.average_pool(x, window, count_padding=False),
             lambda x: graph.average_pool(x, window, count_padding=True),
         ],

@@ -67,6 +67,13 @@ def test_random_numbers_are_the_same_everywhere(device):
     agree(device, graph.Program({"noise": noise}), {}, 9, tolerance=0)
 
 
+def test_pooling_has_a_gradient_without_its_result(device):
+    x = graph.rows("x", (6, 6, 3))
+    (slope,) = graph.gradients(graph.max_pool(x * 2, graph.Window((2, 2), (2, 2))), [x])
+    arrays = {"x": np.random.default_rng(0).random((9, 6, 6, 3), np.float32)}
+    agree(device, graph.Program({"slope": slope}), arrays, 8)
+
+
 def test_updates_see_the_old_variables(device):
     a, b, c = (graph.variable(name, (20, 20)) for name in "abc")
     updates = {a: b * graph.argument("rate"), b: a + 1, c: graph.transpose(c, (1, 0)) + a}

@@ -35,9 +35,8 @@ class Prefetcher:
         before = self.done.get()
         self.done.set(after := before + work)
         for start, size in self.ranges:
-            rate = (
-                size * 2**24 // (LINE_BYTES * self.work)
-            )  # Lines for each multiply-add, fixed-point.
+            # Lines for each multiply-add, in fixed point.
+            rate = size * 2**24 // (LINE_BYTES * self.work)
             with self.e.loop(after * rate >> 24, before * rate >> 24) as line:
                 (start + line * LINE_BYTES).prefetch()
 

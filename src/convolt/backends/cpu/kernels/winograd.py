@@ -71,10 +71,8 @@ class Regrid(KernelOp):
     def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
         lanes = e.target.lanes
         strides = len(self.across[0]) * self.source[1], self.source[1]
-        aligned = self.size % lanes == 0
-        past_cache = aligned and cost.core.outgrows_caches(
-            4 * math.prod(self.results[0][0]), e.target
-        )
+        written = 4 * math.prod(self.results[0][0])
+        past_cache = self.size % lanes == 0 and cost.core.outgrows_caches(written, e.target)
         with e.share([self.panels, pieces(self.size, lanes)]) as (panel, piece):
             source = buffers[0] + panel * self.source[0] + piece * lanes
             target = buffers[1] + panel * self.target[0] + piece * lanes
@@ -207,9 +205,8 @@ class Winograd(KernelOp):
                 sizes = tiling.planes, rows, inputs, outputs
                 product = plane_products(*sizes, layout, layout, self.width)
                 arrays, grains = [spread, operands[0], products], run_pieces(count, grain)
-                Multiplication(e, product, arrays, grains, block // grain).emit(
-                    e.fresh, shared=False
-                )
+                multiplication = Multiplication(e, product, arrays, grains, block // grain)
+                multiplication.emit(e.fresh, shared=False)
                 with e.loop(count) as row:
                     source = products + row * layout[0]
                     tiling.collect(e, start + row, source, layout[1], results[0], outputs)

@@ -58,9 +58,8 @@ class Direct:
             return [Contraction((Axis(rows, a=down, c=columns),), (inner,), columns)]
 
         if b.batched:
-            return Product(
-                floats(shape), "weight gradient", (*describe(_Strides(0, 0, 0, columns)),)
-            )(a, b)
+            products = tuple(describe(_Strides(0, 0, 0, columns)))
+            return Product(floats(shape), "weight gradient", products)(a, b)
         changing = op.transpose_b and a.batched and not self.fixed_weights
         if changing and cost.forms.transposes_samples(self.batch, depth, columns, self.target):
             # a · bᵀ = (b · aᵀ)ᵀ, in which the weights are read as they lie.

@@ -66,9 +66,9 @@ class _Lowering:
             case ConvKernelGradient() as op:
                 return self._kernel_gradient(node, op, *inputs)
             case Pool() as op:
-                return self.pooling.forward(op, node.inputs[0], *inputs)
+                return self.pooling.forward(op, node.inputs[0], *inputs)[0]
             case PoolGradient() as op:
-                return self.pooling.gradient(op, node.inputs[0], inputs[1])
+                return self.pooling.gradient(op, node.inputs[0], *inputs)
         return node.op(*inputs)
 
     def _direct(self, node: Value) -> Direct:

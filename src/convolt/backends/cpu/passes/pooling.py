@@ -19,35 +19,35 @@ from convolt.graph.pooling import Pool, PoolGradient
 
 
 class Pooling:
-    """`source` is always the pictures as the program has them, and `x` their lowered form."""
+    """`source` is the pictures as the program has them, and `x` is their lowered form."""
 
     def __init__(self, program: Program) -> None:
         self.unpooled = {
-            (node.inputs[0], node.op) for node in program.nodes if isinstance(node.op, PoolGradient)
+            (node.inputs[0], Pool(node.op.function, node.op.window))
+            for node in program.nodes
+            if isinstance(node.op, PoolGradient)
         }
-        self.winners: dict[tuple[Value, Window], Value] = {}
-        """For each window of a maximum, the number of its first largest tap."""
+        self._made: dict[tuple[Value, Pool], list[Value]] = {}
 
-    def forward(self, op: Pool, source: Value, x: Value) -> Value:
-        function, window = op.function, op.window
-        with_winners = function == "max" and (source, PoolGradient("max", window)) in self.unpooled
-        x = padded(x, window.padding, -math.inf if function == "max" else 0)
-        inside = replace(window, padding=((0, 0), (0, 0)))
-        small = math.prod(window.size) <= cost.forms.MOST_POOLED_TAPS
-        result, winners = (_by_taps if small else _by_kernel)(function, inside, x, with_winners)
-        if winners is not None:
-            self.winners[source, window] = winners
-        return result
+    def forward(self, op: Pool, source: Value, x: Value) -> list[Value]:
+        """The result and, if a maximum's gradient needs it, the number of each winning tap."""
+        if (source, op) not in self._made:
+            with_winners = op.function == "max" and (source, op) in self.unpooled
+            x = padded(x, op.window.padding, -math.inf if op.function == "max" else 0)
+            inside = replace(op.window, padding=((0, 0), (0, 0)))
+            pool = _by_taps if math.prod(inside.size) <= cost.forms.MOST_POOLED_TAPS else _by_kernel
+            self._made[source, op] = pool(op.function, inside, x, with_winners)
+        return self._made[source, op]
 
-    def gradient(self, op: PoolGradient, source: Value, upstream: Value) -> Value:
+    def gradient(self, op: PoolGradient, source: Value, x: Value, upstream: Value) -> Value:
         function, window = op.function, op.window
-        winners = [self.winners[source, window]] if function == "max" else []
-        shape, repeat = padded(source, window.padding).shape, Repeat(window.size)
+        _, *winners = self.forward(Pool(function, window), source, x)
+        shape, repeat = padded(x, window.padding).shape, Repeat(window.size)
         # Windows that tile the pictures make it pointwise. One loop can take only one such window.
-        rivals = {other.window for x, other in self.unpooled if x.shape == source.shape}
+        rivals = {other.window for y, other in self.unpooled if y.shape == x.shape}
         if (
             window.stride == window.size
-            and repeat(upstream).shape == shape == source.shape
+            and repeat(upstream).shape == shape == x.shape
             and len(rivals) == 1
         ):
             if not winners:
@@ -62,33 +62,27 @@ class Pooling:
         return unpadded(unpool(upstream, *winners), window.padding)
 
 
-def _by_kernel(
-    function: str, window: Window, x: Value, with_winners: bool
-) -> tuple[Value, Value | None]:
+def _by_kernel(function: str, window: Window, x: Value, with_winners: bool) -> list[Value]:
     shape = window.output_shape(x)
     results: tuple[Layout, ...] = floats(shape)
     if with_winners:
         results += ((shape, "uint8" if math.prod(window.size) <= 256 else "int32"),)
     result = pooling.Pool(results, function, window.size, window.stride, x.shape, shape)(x)
-    return result, SecondResult()(result) if with_winners else None
+    return [result, SecondResult()(result)] if with_winners else [result]
 
 
-def _by_taps(
-    function: str, window: Window, x: Value, with_winners: bool
-) -> tuple[Value, Value | None]:
+def _by_taps(function: str, window: Window, x: Value, with_winners: bool) -> list[Value]:
     first, *others = (_tap(x, Tap(window, place)) for place in np.ndindex(window.size))
     if function == "sum":
-        return sum(others, first), None
+        return [sum(others, first)]
     best, winners = first, graph.broadcast(graph.constant(0), first.shape)
     for number, tap in enumerate(others, 1):
         best, winners = graph.maximum(best, tap), graph.where(best < tap, number, winners)
-    return best, Bytes()(graph.cast(winners, "int32")) if with_winners else None
+    return [best, Bytes()(graph.cast(winners, "int32"))] if with_winners else [best]
 
 
 def _tap(x: Value, tap: Tap) -> Value:
-    """Quick arithmetic on `x`, such as a batch norm and ReLU, is done on the tap instead, so that
-    `x` is never stored.
-    """
+    """Quick arithmetic, such as batch norm and ReLU, moves behind the tap: `x` is never stored."""
     nodes, sources = expression(x, lambda y: y.shape != x.shape or not isinstance(y.op, Pointwise))
     pictures = [y for y in sources if math.prod(y.shape[-3:-1]) > 1 or y.shape == x.shape]
     overlaps = any(np.less(tap.window.stride, tap.window.size))

@@ -11,6 +11,7 @@ from functools import partial
 
 from convolt import graph
 from convolt.backends.cpu import cost
+from convolt.backends.cpu.kernels.base import pieces
 from convolt.backends.cpu.passes.invariants import invariants
 from convolt.backends.cpu.passes.layout import Weights, padded_to
 from convolt.backends.cpu.target import Target
@@ -63,9 +64,8 @@ class _Reformer:
             return partial(_widened, window=window, copies=copies)
         picture, channels = (result[1], result[2]), (inputs, outputs)
         work = cost.winograd.Convolution(window, picture, channels, self.batch, self.target, fixed)
-        return (
-            partial(_in_parts, window=window, parts=parts) if (parts := work.tap_parts()) else None
-        )
+        parts = work.tap_parts()
+        return partial(_in_parts, window=window, parts=parts) if parts else None
 
 
 def _as_depthwise(x: Value, kernel: Value, window: Window) -> Value:
@@ -95,7 +95,7 @@ def _in_parts(x: Value, kernel: Value, window: Window, parts: Pair) -> Value:
     phase of the stride; along any other they follow each other.
     """
     result = window.output_shape(x)
-    rows, columns = (-(-window.size[axis] // parts[axis]) for axis in (0, 1))
+    rows, columns = (pieces(window.size[axis], parts[axis]) for axis in (0, 1))
     height, width = (
         (result[axis + 1] - 1) * window.stride[axis] + taps * parts[axis]
         for axis, taps in enumerate((rows, columns))

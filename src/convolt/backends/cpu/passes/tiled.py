@@ -55,9 +55,8 @@ class Tiled:
             sums = plane_sums(tiling.planes, -tiling.tiles, self.outputs, self.inputs, *layouts)
             left = self._spread(patches, source=False)
             backward = self.convolve("input gradient", upstream, weights) if weights else None
-            return self._untransformed(
-                self._product("kernel gradient", shape, sums)(left, rows)
-            ), backward
+            summed = self._product("kernel gradient", shape, sums)(left, rows)
+            return self._untransformed(summed), backward
         parts = cost.winograd.sum_parts(tiling.tiles, self.work.samples, self.work.target)
         if not weights:
             kernel = self._kernel("kernel gradient", [(parts, *shape)], sums=parts)

@@ -88,9 +88,8 @@ class _Thread(Emitter):
             self.loop(run[RunField.ROWS], 0, run[RunField.BATCH]) as done,
         ):
             run[RunField.COUNT] = count = (run[RunField.ROWS] - done).at_most(run[RunField.BATCH])
-            _Record(bases[Base.BATCH_SIZE]).start.to("float").store(
-                count.convert("sitofp", "float")
-            )
+            batch_size = _Record(bases[Base.BATCH_SIZE]).start.to("float")
+            batch_size.store(count.convert("sitofp", "float"))
             with self.loop(run[RunField.END_LAUNCH], run[RunField.FIRST_LAUNCH]) as launch:
                 clock = self.team[TeamField.THREADS] * run[RunField.CLOCKS_PER_THREAD] + launch
                 with self._timed(run, clock):
@@ -139,13 +138,10 @@ class _Thread(Emitter):
             top = self.place(self.label())
             jobs = member.peek(MemberField.JOBS)
             with self.when(_any_left(jobs)):
-                with self.when(
-                    member.replace_if(MemberField.JOBS, jobs, jobs + own.choose(1, -(1 << 32)))
-                ):
-                    run, launch = (
-                        _Record(member[MemberField.RUN]),
-                        _Record(member[MemberField.LAUNCH]),
-                    )
+                fewer = jobs + own.choose(1, -(1 << 32))
+                with self.when(member.replace_if(MemberField.JOBS, jobs, fewer)):
+                    run = _Record(member[MemberField.RUN])
+                    launch = _Record(member[MemberField.LAUNCH])
                     job = own.choose(jobs & _LOW_HALF, (jobs >> 32) - 1)
                     self._job(run, launch, thread, job, member[MemberField.TASKS])
                     finished.set(finished.get() + 1)
@@ -185,14 +181,8 @@ class _Thread(Emitter):
                 )
             count = (stop - sample).at_most(launch[LaunchField.CHUNK])
             fresh = start.equals(sample).convert("zext", "i64")
-            self._call(
-                call[CallField.FUNCTION],
-                addresses.start.address,
-                count,
-                job - part * tasks,
-                tasks,
-                fresh,
-            )
+            operands = addresses.start.address, count, job - part * tasks, tasks, fresh
+            self._call(call[CallField.FUNCTION], *operands)
 
     def _call(self, address: Register, *operands: Register) -> None:
         self.call(address.convert("inttoptr", "ptr"), operands)
