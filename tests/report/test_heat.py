@@ -12,6 +12,7 @@ from convolt import (
     MaxPool,
     Model,
     ResizeRule,
+    train,
 )
 from convolt.report.heat import grad_cam, onto_picture, spatial_layers
 
@@ -53,6 +54,13 @@ def test_the_heat_falls_on_the_evidence(head):
         np.mean([mask.flat[one.argmax()] for one, mask in zip(heat, evidence, strict=True)]) > 0.9
     )
     assert heat[evidence].mean() > 5 * heat[~evidence].mean()
+
+
+def test_the_heat_of_a_model_from_train_falls_on_the_evidence():
+    model = train(striped(128, 0)[:2], epochs=10)
+    x, y, evidence = striped(40, 1)
+    peaks = grad_cam(model, x, y).reshape(40, -1).argmax(1)
+    assert evidence.reshape(40, -1)[np.arange(40), peaks].mean() > 0.9
 
 
 def test_under_average_pooling_it_is_the_class_activation_map():

@@ -7,27 +7,29 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from convolt import graph
+from convolt import graph, nn
 from convolt.errors import choice
 from convolt.graph import Value
 from convolt.graph.pooling import Pool
 from convolt.graph.products import Conv
-from convolt.nn import is_within
 from convolt.training.inputs import rows_of
 
 if TYPE_CHECKING:
     from convolt.backends.device import Array
     from convolt.model import Model
 
-_FINE_ENOUGH = 4
-"""A grid with fewer cells than this along a side says too little about where."""
+_FINE_ENOUGH_POOLED, _FINE_ENOUGH_FLATTENED = 4, 10
+"""A grid with fewer cells than this along a side says too little about where.
+
+Without global pooling, a head may read the evidence from any cell that sees it, however far off.
+"""
 
 
 def spatial_layers(model: Model) -> list[str]:
     """The layers whose output still has rows and columns, without those inside such a layer."""
     found: list[str] = []
     for name, layer in model.structure.layers.items():
-        if _area(layer.output) > 1 and not (found and is_within(name, found[-1])):
+        if _area(layer.output) > 1 and not (found and nn.is_within(name, found[-1])):
             found.append(name)
     return found
 
@@ -81,8 +83,16 @@ def _last_fine_layer(model: Model) -> str:
     names = spatial_layers(model)
     if not names:
         raise ValueError("a heat map needs a layer whose output has rows and columns, such as Conv")
-    sides = {name: min(model.structure.layers[name].output.shape[1:3]) for name in names}
-    return max(reversed(names), key=lambda name: min(sides[name], _FINE_ENOUGH))
+    pooled = any(isinstance(one, nn.GlobalAvgPool | nn.GlobalMaxPool) for one in model.layers)
+    enough = _FINE_ENOUGH_POOLED if pooled else _FINE_ENOUGH_FLATTENED
+
+    def merit(name: str) -> tuple[int, bool]:
+        traced = model.structure.layers[name]
+        # Before its activation, a convolution's zero does not mean that it found nothing.
+        is_linear = isinstance(traced.layer, nn.Conv) and not traced.layer.activation
+        return min(*traced.output.shape[1:3], enough), not is_linear
+
+    return max(reversed(names), key=merit)
 
 
 def _area(value: Value) -> int:

@@ -18,8 +18,7 @@ _LARGEST_TILE = 128
 
 def as_rgb(picture: Array) -> Array:
     """An H×W×C picture in RGB. Deep pixels and floats are stretched to their own range."""
-    if picture.shape[2] != 3:
-        picture = np.repeat(picture.mean(2, keepdims=True).astype(picture.dtype), 3, 2)
+    picture = _in_three_channels(picture)
     if picture.dtype == np.uint8:
         return picture / np.float32(255)
     return _scaled(picture - picture.min())
@@ -38,9 +37,7 @@ def filter_tiles(model: Model) -> Array | None:
     kernel = next((weight for weight in model.weights.values() if weight.ndim == 4), None)
     if kernel is None:
         return None
-    filters = np.moveaxis(kernel, 3, 0)[:_MOST_TILES]
-    if filters.shape[3] != 3:
-        filters = np.repeat(filters.mean(3, keepdims=True), 3, 3)
+    filters = _in_three_channels(np.moveaxis(kernel, 3, 0)[:_MOST_TILES])
     return np.stack([_scaled(one) / 2 + 0.5 for one in filters])
 
 
@@ -59,6 +56,13 @@ def mosaic(tiles: Array, columns: int = 16) -> Array:
     padding = ((0, -len(tiles) % columns), (0, gap), (0, gap), (0, 0))
     rows = np.pad(tiles, padding, constant_values=1)
     return np.vstack([np.hstack(list(row)) for row in np.split(rows, len(rows) // columns)])
+
+
+def _in_three_channels(array: Array) -> Array:
+    """Any other number of channels is shown as the grey of their mean."""
+    if array.shape[-1] == 3:
+        return array
+    return np.repeat(array.mean(-1, keepdims=True).astype(array.dtype), 3, -1)
 
 
 def _scaled(array: Array) -> Array:
