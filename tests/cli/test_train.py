@@ -10,6 +10,7 @@ from PIL import Image
 from rich.cells import cell_len
 
 from convolt import load
+from convolt.cli.train import _parse_augment
 
 from toy import arrows
 
@@ -77,6 +78,18 @@ def test_mistakes_are_named_before_any_work(convolt, tmp_path, monkeypatch, argu
     status, _, err = convolt("train", "no-data", *arguments)
     assert status == 1
     assert message in err
+
+
+@pytest.mark.parametrize(
+    ("start", "message"), [("resnet18", "--arch resnet18?"), ("gone", "Error: gone: No such file")]
+)
+def test_a_missing_earlier_model_is_named(convolt, data, tmp_path, start, message):
+    assert message in convolt("train", data, "-o", tmp_path / "model", "--from", start).err
+
+
+@pytest.mark.parametrize(("text", "flip"), [("flip=True", True), ("flip=false", False)])
+def test_flips_may_be_true_or_false(text, flip):
+    assert _parse_augment(text).flip is flip
 
 
 @pytest.mark.skipif(not MPIEXEC, reason="needs mpiexec, from the mpich package")

@@ -60,6 +60,12 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     say(f"Warning: {message}", "yellow")
 
 
+def _described(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error) or type(error).__name__
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit. Typer ends quietly on Ctrl-C (130) and on a closed pipe (1)."""
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -69,5 +75,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
             warnings.showwarning = _show_warning
             app(arguments, prog_name="convolt")
     except USER_ERRORS as error:
-        complain(str(error) or type(error).__name__)
+        complain(_described(error))
         sys.exit(1)

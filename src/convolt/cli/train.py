@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from convolt.recipes import Job
 
 
+_FLIPS = {"": True, "true": True, "false": False}
+
+
 def _option(metavar: str, text: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=text)
 
@@ -117,7 +120,7 @@ def _parse_augment(text: str) -> Augmentation | bool:
         name, _, value = map(str.strip, item.partition("="))
         choice("each change in --augment", name, vars(Augmentation()))
         try:
-            settings[name] = (value or True) if name == "flip" else float(value)
+            settings[name] = _FLIPS.get(value, value) if name == "flip" else float(value)
         except ValueError:
             raise invalid(f"--augment: {name}", value, f"a number, as in {name}=0.1") from None
     return Augmentation(**settings)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from convolt import nn
 from convolt.data import Augmentation, Dataset, ResizeRule, Survey, pixel_statistics
-from convolt.data.pictures import DEEP_WHITE
+from convolt.data.pictures import DEEP_WHITE, PathLike
 from convolt.model import Model, load
 from convolt.recipes.options import Options
 from convolt.recipes.probes import is_colourful, mirroring_is_harmless, shifting_is_harmless
@@ -38,7 +39,7 @@ class FineTuning(Approach):
             licence = PRETRAINED[name].licence
             self.description = f"Fine-tuning {name}, pretrained on ImageNet (weights: {licence})"
         else:
-            self.base = options.start if isinstance(options.start, Model) else load(options.start)
+            self.base = _earlier(options.start)
             self.rule = replace(self.base.resize, white=DEEP_WHITE)
             self.description = "Fine-tuning the earlier model"
             if survey.channels > self.base.input_shape[-1] == 1:
@@ -96,6 +97,14 @@ class FineTuning(Approach):
             elif max(std) < _FAINTEST_CONTRAST * factor:
                 model.normalization = Normalization(mean, std)
         return model
+
+
+def _earlier(start: Model | PathLike) -> Model:
+    if isinstance(start, Model):
+        return start
+    if str(start) in PRETRAINED and not Path(start).exists():
+        raise FileNotFoundError(f"there is no model file {start}: did you mean --arch {start}?")
+    return load(start)
 
 
 def _sides(survey: Survey) -> tuple[int, int]:

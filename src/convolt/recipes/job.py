@@ -171,8 +171,9 @@ class Job:
             "size": self.data.shape[:2],
             "lr": self.recipe.lr,
             "augment": str(self.recipe.augment),
-            "first weights": fingerprint(list(self.recipe.model.weights.values())),
         }
+        if self.options.start is not None or self.options.weights:
+            settings["first weights"] = fingerprint(list(self.recipe.model.weights.values()))
         return Checkpoint(self.checkpoint, settings=settings, keep=True)
 
 
