@@ -2,6 +2,7 @@
 
 import os
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from agreement import assert_close
 
 from benchmarks.random_networks import CLASSES, random_layers
 from convolt import SGD, Model
+from convolt.backends import cpu
 from convolt.backends.cpu.target import host_targets
 from convolt.training import engine
 
@@ -28,7 +30,8 @@ def behaviour(model, x, y, batch):
 @pytest.mark.parametrize("seed", range(NETWORKS))
 def test_a_random_network_matches_the_reference(seed, monkeypatch):
     rng, numbers = random.Random(seed), np.random.default_rng(seed)
-    monkeypatch.setenv("CONVOLT_TARGET", rng.choice(list(host_targets())))
+    target = replace(rng.choice(list(host_targets().values())), cores=[1, 2, 6, 16, 64][seed % 5])
+    monkeypatch.setattr(cpu, "default_target", lambda: target)
     monkeypatch.setenv("CONVOLT_GUARD", "1")
     shape = (rng.randint(7, 36), rng.randint(7, 36), rng.choice([1, 3, 17, 32]))
     layers, batch = random_layers(rng, shape), rng.choice([2, 5, 8, 13, 24])

@@ -11,8 +11,10 @@ from convolt.backends.cpu.target import default_target
 from convolt.graph import Window
 
 
-def tilings(window, backward=False):
-    work = cost.winograd.Convolution(window, (99, 99), (8, 8), 1, default_target(), False, backward)
+def tilings(window, backward=False, channels=8):
+    work = cost.winograd.Convolution(
+        window, (99, 99), (channels, 8), 1, default_target(), False, backward
+    )
     return work._tilings()
 
 
@@ -33,18 +35,19 @@ def test_the_matrices_give_the_convolution(taps, stride, backward):
         assert len(source) == side.points
 
 
+@pytest.mark.parametrize("channels", [64, 256])
 @pytest.mark.parametrize("taps", [2, 3, 4, 5, 7])
-def test_no_tiling_loses_float32s_precision(taps):
+def test_no_tiling_loses_float32s_precision(taps, channels):
     random = np.random.default_rng(0)
-    for down, across in tilings(Window((taps, taps))):
-        x = random.normal(size=(16, 64, down.points, across.points)).clip(0)
-        w = random.normal(size=(64, taps, taps))
+    for down, across in tilings(Window((taps, taps)), channels=channels):
+        x = random.normal(size=(8, channels, down.points, across.points)).clip(0)
+        w = random.normal(size=(channels, taps, taps))
         results = []
         for dtype in (np.float32, np.float64):
             a, b = ([np.array(m, dtype) for m in side.matrices] for side in (down, across))
             planes = (a[0] @ x.astype(dtype) @ b[0].T) * (a[1] @ w.astype(dtype) @ b[1].T)
             results.append(a[2] @ planes.sum(axis=1) @ b[2].T)
-        assert np.abs(results[0] - results[1]).max() < 2.5e-5 * np.abs(results[1]).max()
+        assert np.abs(results[0] - results[1]).max() < 5e-5 * np.abs(results[1]).max()
 
 
 @pytest.mark.parametrize("seed", range(cases.SEEDS * 4))

@@ -16,7 +16,7 @@ from convolt import storage
 
 @cache
 def _generator() -> str:
-    folders = Path(__file__).parent, Path(convolt.graph.__file__).parent
+    folders = Path(__file__).parents[1], Path(convolt.graph.__file__).parent
     sources = sorted(path for folder in folders for path in folder.rglob("*.py"))
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources))
     return f"{digest.hexdigest()} {llvmlite.__version__} {sys.version}"

@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array, lax
 from numpy.typing import NDArray
 
-from convolt.backends.cpu.kernels.transforms import Phase, matrices
+from convolt.backends.winograd import Phase, matrices
 from convolt.backends.xla.windows import equal_parts, numbered, pixels_at, stored
 from convolt.graph import Shape, Value, Window, products
 

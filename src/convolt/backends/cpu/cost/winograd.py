@@ -10,8 +10,8 @@ from convolt.backends.cpu.cost.core import MEMORY_BYTES, MULTIPLY_ADDS, outgrows
 from convolt.backends.cpu.cost.sharing import MOST_PARTS, STAGED_BATCH, fewest_parts
 from convolt.backends.cpu.kernels.base import lanes_for, pieces
 from convolt.backends.cpu.kernels.tiling import Side, Tiling
-from convolt.backends.cpu.kernels.transforms import MOST_POINTS, MOST_POINTS_OF_BOTH_AXES
 from convolt.backends.cpu.target import Target
+from convolt.backends.winograd import MOST_POINTS, is_precise
 from convolt.graph import Window
 from convolt.graph.window import Pair
 
@@ -71,7 +71,9 @@ class Convolution:
         if min(self.channels) < 8 or not self._pads_modestly():
             return []
         pairs = itertools.product(self._sides(0), self._sides(1))
-        return [Tiling(a, b) for a, b in pairs if a.points + b.points <= MOST_POINTS_OF_BOTH_AXES]
+        return [
+            Tiling(a, b) for a, b in pairs if is_precise((a.points, b.points), max(self.channels))
+        ]
 
     def _sides(self, axis: int) -> list[Side]:
         window = self.window

@@ -11,14 +11,9 @@ from typing import NamedTuple
 
 from convolt.backends.cpu.emitter import Emitter
 from convolt.backends.cpu.kernels.base import dot, pieces, unravel
-from convolt.backends.cpu.kernels.transforms import (
-    Matrices,
-    Phase,
-    matrices,
-    transform,
-    transposed,
-)
+from convolt.backends.cpu.kernels.transforms import transform
 from convolt.backends.cpu.registers import Index, Pointer, Register
+from convolt.backends.winograd import Matrices, Phase, matrices, transposed
 from convolt.graph.window import Pair
 
 SKEW = 16

@@ -16,9 +16,10 @@ from convolt.backends.cpu.kernels.base import KernelEmitter, KernelOp, pieces, r
 from convolt.backends.cpu.kernels.contraction import Axis, Contraction
 from convolt.backends.cpu.kernels.product import Multiplication
 from convolt.backends.cpu.kernels.tiling import SKEW, Tiling
-from convolt.backends.cpu.kernels.transforms import Matrix, transform
+from convolt.backends.cpu.kernels.transforms import transform
 from convolt.backends.cpu.registers import Pointer
 from convolt.backends.cpu.target import Target
+from convolt.backends.winograd import Matrix
 from convolt.graph.window import Pair
 
 

@@ -13,7 +13,6 @@ from convolt.backends.cpu.kernels.base import SecondResult, floats
 from convolt.backends.cpu.kernels.contraction import Contraction
 from convolt.backends.cpu.kernels.product import Product
 from convolt.backends.cpu.kernels.tiling import SKEW, Tiling
-from convolt.backends.cpu.kernels.transforms import transposed
 from convolt.backends.cpu.kernels.winograd import (
     Collect,
     Regrid,
@@ -23,6 +22,7 @@ from convolt.backends.cpu.kernels.winograd import (
     plane_sums,
 )
 from convolt.backends.cpu.passes.layout import Weights, padded_to
+from convolt.backends.winograd import transposed
 from convolt.graph import BATCH, Shape, Value, reduce_sum
 from convolt.graph.window import Pair
 
