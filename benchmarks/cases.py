@@ -20,6 +20,7 @@ from convolt.nn import (
     GlobalAvgPool,
     Layer,
     MaxPool,
+    Residual,
     trace,
 )
 from convolt.zoo import ARCHITECTURES, small
@@ -76,6 +77,11 @@ def _inception(width: int) -> Layer:
     )
 
 
+def _bottleneck(width: int, stride: int, groups: int = 1) -> Layer:
+    body = [*_unit(width, 1), *_unit(width, stride=stride, groups=groups), *_unit(4 * width, 1)]
+    return Residual(body, _unit(4 * width, 1, stride=stride))
+
+
 _MNIST, _CIFAR = (28, 28, 1), (32, 32, 3)
 _HEAD = [GlobalAvgPool(), Dense(10)]
 _LENET = [
@@ -101,6 +107,12 @@ _DEPTHWISE = [
     *_HEAD,
 ]
 _BRANCHED = [_relu(32), MaxPool(2), _inception(16), MaxPool(2), _inception(32), *_HEAD]
+_WIDE_STRIDES = [_relu(64), *(_relu(width, stride=2) for width in (128, 256, 256)), *_HEAD]
+_BOTTLENECKS = [*_unit(64), _bottleneck(32, 1), _bottleneck(64, 2, 8), _bottleneck(128, 2), *_HEAD]
+_DENSE_HEAD = [
+    *(layer for width in (32, 64, 128) for layer in (_relu(width, padding="valid"), MaxPool(2))),
+    *(Dense(512, activation="relu"), Dense(2)),
+]
 _DENSE = [Dense(512, activation="relu"), Dense(256, activation="relu"), Dense(10)]
 
 
@@ -122,9 +134,12 @@ CASES = {
         Case("odd-channels", [*_pooled(17, 33, 67), Dense(7)], (45, 45, 3), 50),
         Case("non-square", _WIDE, (40, 100, 1), 32),
         Case("strided", _STRIDED, (64, 64, 3), 64),
+        Case("wide-strides", _WIDE_STRIDES, _CIFAR, 64),
         Case("five-by-five", _FIVES, _CIFAR, 64),
         Case("depthwise", _DEPTHWISE, (96, 96, 3), 32),
         Case("branched", _BRANCHED, _CIFAR, 64),
+        Case("bottlenecks", _BOTTLENECKS, _CIFAR, 32),
+        Case("dense-head", _DENSE_HEAD, (150, 150, 3), 20),
         Case("dense-only", _DENSE, _MNIST, 128),
         Case("input-16", [*_pooled(32, 64), Dense(2)], (16, 16, 3), 128),
         Case("input-512", [*_pooled(16, 32, 64, 64, 128), *_HEAD], (512, 512, 3), 4),

@@ -137,7 +137,7 @@ def test_processes_share_one_entry(fill, cache):
 
 def test_a_disk_too_small_is_found_before_decoding(fill, decoded):
     with pytest.raises(OSError, match="CONVOLT_CACHE"):
-        load(fill("a", "b"), (10**8, 10**8, 3))
+        load(fill("a", "b"), (4096, 4096, 10**9))
     assert not decoded
 
 

@@ -180,6 +180,11 @@ def test_wrong_arguments_are_named(arguments, message):
         load_dataset(*arguments)
 
 
+def test_a_huge_shape_is_refused():
+    with pytest.raises(ValueError, match="4096×4096"):
+        load_dataset(from_arrays(np.zeros((4, 2, 2), np.uint8), [0, 1, 0, 1]), (4097, 4096, 1))
+
+
 def test_progress_counts_every_part(fill):
     calls = []
     load_dataset(fill("train/a", "train/b", "test/a"), progress=lambda *call: calls.append(call))

@@ -137,6 +137,14 @@ def test_another_run_is_refused_and_destroys_nothing(
         convolt.load("run")
 
 
+def test_a_refusal_counts_the_rows_of_all_turns(tmp_path):
+    arguments = {"epochs": 3, "checkpoint": tmp_path / "run", "resume": True}
+    with pytest.raises(KeyboardInterrupt):
+        linear().fit(X, Y, rows=[range(9)], callbacks=[interrupt], **arguments)
+    with pytest.raises(ValueError, match=r"(?s)(?=.*\b9 rows)(?=.*\b8 rows)"):
+        linear().fit(X, Y, rows=[range(8)], **arguments)
+
+
 def test_a_kept_checkpoint_gives_the_finished_model_at_once(unbroken, tmp_path, monkeypatch):
     kept = Checkpoint(tmp_path / "run", keep=True)
     train(kept)

@@ -18,7 +18,7 @@ from convolt.data.findings import Finding, some
 from convolt.data.layouts import open_dataset
 from convolt.data.memory import take
 from convolt.data.pictures import Array, PathLike
-from convolt.data.resizing import ResizeRule
+from convolt.data.resizing import ResizeRule, require_modest_size
 from convolt.data.source import WHOLE, Source
 from convolt.data.splits import TooFewPictures, fingerprints, split_groups
 from convolt.data.survey import has_dark_picture
@@ -163,6 +163,7 @@ class _Loader:
     ) -> None:
         if np.shape(shape) != (3,) or min(shape) < 1:
             raise invalid("the pictures' shape", shape, "(height, width, channels)")
+        require_modest_size("the pictures' size", shape[0], shape[1])
         self.source, self.shape, self.rule = source, tuple(map(int, shape)), rule
         self.workers, self.progress = workers, progress
         self.findings = list(source.findings)

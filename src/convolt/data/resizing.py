@@ -17,6 +17,7 @@ Picture: TypeAlias = PathLike | Image.Image | Array
 
 _MODES = ("stretch", "pad", "crop")
 _FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
+_LARGEST_SIDE = 4096
 _LUMA = np.array([0.299, 0.587, 0.114])
 
 
@@ -162,6 +163,13 @@ def stacked(pictures: list[Array]) -> Array:
     if np.float32 in types:
         raise TypeError("float arrays cannot be mixed with pixels: their scales differ")
     return np.array([deepened(picture) for picture in pictures])
+
+
+def require_modest_size(what: str, height: int, width: int) -> None:
+    """For the size at which a data set is held."""
+    if int(height) * int(width) > _LARGEST_SIDE**2:
+        expected = f"at most {_LARGEST_SIDE}×{_LARGEST_SIDE} in area"
+        raise errors.invalid(what, (height, width), expected)
 
 
 def _require_picture_shape(shape: Shape) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -10,11 +9,11 @@ from typing import Any
 
 from convolt.data import Augmentation
 from convolt.data.pictures import PathLike
+from convolt.data.resizing import require_modest_size
 from convolt.errors import choice, flag, fraction, invalid, pair, positive, whole
 from convolt.model import Model
 from convolt.zoo import ARCHITECTURES, PRETRAINED
 
-_LARGEST_SIDE = 4096
 _CHECKS: dict[str, Callable[[str, Any], object]] = {
     "arch": partial(choice, options=ARCHITECTURES),
     "scratch": flag,
@@ -55,8 +54,8 @@ class Options:
         for name, check in _CHECKS.items():
             if (value := getattr(self, name)) is not None:
                 vars(self)[name] = check(name, value)
-        if self.sides and math.prod(self.sides) > _LARGEST_SIDE**2:
-            raise invalid("size", self.size, f"at most {_LARGEST_SIDE}×{_LARGEST_SIDE} in area")
+        if self.sides:
+            require_modest_size("size", *self.sides)
         if not isinstance(self.augment, Augmentation | bool):
             raise invalid("augment", self.augment, "True, False or like Augmentation(shift=2)")
         if self.start is not None:

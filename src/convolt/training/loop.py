@@ -211,8 +211,8 @@ class Run:
             raise DivergenceError(
                 f"training diverged: the loss or its gradient reached {losses[step]:g} at step "
                 f"{at.step + step + 1} of epoch {len(at.history) + 1}. The model keeps its last "
-                "finite weights. Start again with a lower learning rate, a warm-up or clip_norm=1, "
-                "and check that inputs and targets are near 1 in size"
+                "finite weights. Start again with a lower learning rate. In Python, also try a "
+                "warm-up or clip_norm=1, and check that inputs and targets are near 1 in size"
             )
         # Added one by one, the sum does not depend on how many steps each call ran.
         loss_sum = float(np.cumsum(np.append(at.loss_sum, losses * sizes))[-1])

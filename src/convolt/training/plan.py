@@ -49,13 +49,13 @@ class Data:
 
     def fingerprints(self) -> dict[str, str]:
         """A short description of each array, which changes if the array does."""
-        arrays = {
-            "training samples": [self.train.x, self.train.rows],
-            "training labels": [self.train.y],
-            "validation data": self.validation or [],
-            "class weights": [] if self.weights is None else [self.weights],
+        train, held = self.train, self.validation
+        return {
+            "training samples": f"{train.rows.size} rows, {fingerprint([train.x, train.rows])}",
+            "training labels": fingerprint([train.y]),
+            "validation data": f"{held.rows.size} rows, {fingerprint(held)}" if held else "none",
+            "class weights": "none" if self.weights is None else fingerprint([self.weights]),
         }
-        return {name: fingerprint(group) for name, group in arrays.items()}
 
 
 @dataclass(frozen=True)
@@ -154,4 +154,4 @@ def fingerprint(arrays: Sequence[Array]) -> str:
     digest = hashlib.sha256()
     for array in arrays:
         digest.update(array.data)
-    return f"{len(arrays[-1])} rows, hash {digest.hexdigest()[:16]}" if arrays else "none"
+    return f"hash {digest.hexdigest()[:16]}"
