@@ -1,5 +1,7 @@
 """Every tiling that the cost model may choose, whether or not it would."""
 
+import itertools
+
 import cases
 import numpy as np
 import pytest
@@ -7,7 +9,9 @@ from agreement import check
 
 from convolt.backends import open_device
 from convolt.backends.cpu import code_cache, cost
+from convolt.backends.cpu.kernels import transforms
 from convolt.backends.cpu.target import default_target
+from convolt.backends.winograd import MOST_POINTS, transposed
 from convolt.graph import Window
 
 
@@ -33,6 +37,26 @@ def test_the_matrices_give_the_convolution(taps, stride, backward):
         expected = np.correlate(spaced, w)[:: side.stride][: side.step]
         np.testing.assert_allclose(output @ ((kernel @ w) * (source @ x)), expected, atol=1e-9)
         assert len(source) == side.points
+
+
+class Weights(np.ndarray):
+    """Stands in for a register: how much of each input it holds."""
+
+    def multiply_add(self, factor, addend):
+        return self * factor + addend
+
+
+def test_the_shortened_arithmetic_applies_every_matrix():
+    windows = [
+        Window((taps, 1), (stride, 1), padding=((before, 0), (0, 0)))
+        for taps in range(1, MOST_POINTS + 1)
+        for stride, before in itertools.product(range(1, taps + 1), range(taps))
+    ]
+    sides = {t.down for w in windows for backward in (False, True) for t in tilings(w, backward)}
+    for source, kernel, output in {side.matrices for side in sides}:
+        for matrix in (source, kernel, output, transposed(output), transposed(kernel)[::-1]):
+            inputs = list(np.eye(len(matrix[0])).view(Weights))
+            np.testing.assert_allclose(transforms._apply(matrix, inputs), matrix, atol=1e-12)
 
 
 @pytest.mark.parametrize("channels", [64, 256])

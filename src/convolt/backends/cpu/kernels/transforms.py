@@ -51,7 +51,9 @@ def _apply(matrix: Matrix, values: list[Register]) -> list[Register]:
 
 
 def _mirrored(first: Sequence[float], second: Sequence[float]) -> bool:
-    return sum(map(bool, first)) > 2 and list(map(abs, first)) == list(map(abs, second))
+    """Whether they differ only in some of their signs, and have terms enough to gain by that."""
+    ratios = [y / x if x else 0 for x, y in zip(first, second, strict=True) if x or y]
+    return len(ratios) > 2 and set(ratios) == {1, -1}
 
 
 def _weighted(weights: Sequence[float], values: Sequence[Register]) -> Register:
