@@ -1,6 +1,7 @@
 """Seeded random uses of the primitives. Each gives a function of graph values, and their shapes."""
 
 import os
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,12 @@ from convolt.graph import BATCH, Window
 
 SEEDS = int(os.environ.get("CONVOLT_TEST_SEEDS", 6))
 CHANNELS = [1, 3, 8, 17, 33]
+
+
+def varied(target, number):
+    """With a tiny cache, small cases take the paths of large ones."""
+    cache_bytes = [target.cache_bytes, 2**13, 2**16][number % 3]
+    return replace(target, cache_bytes=cache_bytes, cores=[1, 2, 6, 16, 64][number % 5])
 
 
 def pick(random, options):

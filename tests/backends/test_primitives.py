@@ -30,6 +30,8 @@ def device(backend):
 @pytest.mark.parametrize("number", range(cases.SEEDS))
 @pytest.mark.parametrize("kind", cases.KINDS, ids=lambda kind: kind.__name__)
 def test_values_and_gradients(backend, device, kind, number):
+    if backend != "xla":
+        device.target = cases.varied(device.target, number)
     seed = number * len(BACKENDS) + BACKENDS.index(backend)
     case, batch, count = cases.draw(kind, seed)
     check(device, *case, batch=batch, count=count, seed=seed)
@@ -65,6 +67,13 @@ def test_gather_clamps_its_indices(device, dtype):
 def test_random_numbers_are_the_same_everywhere(device):
     noise = graph.uniform(graph.fold_in(graph.row_numbers(), 7), (3, 5, 17))
     agree(device, graph.Program({"noise": noise}), {}, 9, tolerance=0)
+
+
+@pytest.mark.parametrize(
+    "window", [graph.Window((1, 1), (2, 2)), graph.Window((2, 3), (2, 1), (2, 1))]
+)
+def test_pixels_that_a_stride_skips_get_zeros_however_long_the_sums(device, window):
+    check(device, *cases.convolution(window, (4, 4), 8, 3000), batch=2)
 
 
 def test_pooling_has_a_gradient_without_its_result(device):

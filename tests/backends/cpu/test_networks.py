@@ -2,8 +2,8 @@
 
 import os
 import random
-from dataclasses import replace
 
+import cases
 import numpy as np
 import pytest
 from agreement import assert_close
@@ -30,7 +30,7 @@ def behaviour(model, x, y, batch):
 @pytest.mark.parametrize("seed", range(NETWORKS))
 def test_a_random_network_matches_the_reference(seed, monkeypatch):
     rng, numbers = random.Random(seed), np.random.default_rng(seed)
-    target = replace(rng.choice(list(host_targets().values())), cores=[1, 2, 6, 16, 64][seed % 5])
+    target = cases.varied(rng.choice(list(host_targets().values())), seed)
     monkeypatch.setattr(cpu, "default_target", lambda: target)
     monkeypatch.setenv("CONVOLT_GUARD", "1")
     shape = (rng.randint(7, 36), rng.randint(7, 36), rng.choice([1, 3, 17, 32]))

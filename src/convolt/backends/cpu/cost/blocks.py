@@ -94,7 +94,9 @@ def accumulator_sets(product: Contraction, tile: Tile) -> int:
 
 def depth_block(product: Contraction, samples: int, target: Target) -> tuple[int, int]:
     """Which axis of depth is cut into blocks, and how many of its steps a block has."""
-    room = max(256, target.cache_bytes // 800)
+    if not product.blocked:
+        return 0, total(product.depth[0].size, samples)
+    room = max(8, target.cache_bytes // 800)
     for axis in reversed(range(len(product.depth))):
         size = max(1, total(product.depth[axis].size, samples))
         if size > room or not axis:

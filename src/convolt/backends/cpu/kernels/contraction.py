@@ -34,6 +34,8 @@ class Contraction:
     offsets: tuple[int, int, int] = (0, 0, 0)
     panel: tuple[int, int] | None = None
     """If `b` is packed: the columns in a panel, and the distance between panels."""
+    blocked: bool = True
+    """Whether depth may be cut into blocks, each of which goes through all planes and rows."""
 
     @property
     def multiply_adds(self) -> int:
@@ -41,9 +43,9 @@ class Contraction:
 
     def merged(self, may_merge: Callable[[Axis, Axis], bool] | None = None) -> Contraction:
         """The same product with the fewest axes: but at least two of rows, and one of depth."""
-        return replace(
-            self, rows=_merged(self.rows, 2, may_merge), depth=_merged(self.depth, 1, None)
-        )
+        # An empty sum must still store its zeros, so no loop over blocks of depth may be empty.
+        depth = _merged(self.depth, 1, None) if size_of(self.depth) else (Axis(0),)
+        return replace(self, rows=_merged(self.rows, 2, may_merge), depth=depth)
 
 
 @dataclass(frozen=True)

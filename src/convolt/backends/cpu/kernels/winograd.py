@@ -8,7 +8,7 @@ take the whole batch.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from convolt.backends.cpu import cost
@@ -196,6 +196,7 @@ class Winograd(KernelOp):
                     tiling.spread(e, tile, operands[-1], outputs, False, patch, patch_layout[1])
             if self.sums:
                 sums = plane_sums(tiling.planes, -1, outputs, inputs, patch_layout, layout)
+                sums = replace(sums, blocked=False)  # A part with no tiles must store its zeros.
                 arrays = [patches, spread, results[-1] + part * (tiling.planes * sums.planes[0].c)]
                 fresh = e.fresh & e.index(turn).equals(0)
                 Multiplication(e, sums, arrays, count, block).emit(fresh, shared=False)
@@ -205,6 +206,7 @@ class Winograd(KernelOp):
                 rows = block if grain == block else -grain
                 sizes = tiling.planes, rows, inputs, outputs
                 product = plane_products(*sizes, layout, layout, self.width)
+                product = replace(product, blocked=False)  # It overwrites the planes it has read.
                 arrays, grains = [spread, operands[0], products], run_pieces(count, grain)
                 multiplication = Multiplication(e, product, arrays, grains, block // grain)
                 multiplication.emit(e.fresh, shared=False)
