@@ -19,7 +19,7 @@ def rows(networks: list[str], counts: list[int]) -> Iterator[Row]:
     for name in networks:
         for threads in counts:
             peers = ["convolt", "pytorch"]
-            results = compare(peers, CASES[name], Settings(threads), "training", 1, 0.5)
+            results = compare(peers, CASES[name], Settings(threads), "training", 3, 0.5)
             yield {"network": name, "threads": threads, **timings(results, peers[1:])}
 
 
