@@ -47,6 +47,11 @@ class Window:
     def span(self, axis: int) -> int:
         return self.dilation[axis] * (self.size[axis] - 1) + 1
 
+    def backward_padding(self, axis: int) -> Pair:
+        """That of the convolution which gives the input gradient. It may be negative."""
+        before, after = self.padding[axis]
+        return self.span(axis) - 1 - before, self.span(axis) - 1 - after
+
     def positions(self, axis: int, length: int) -> int:
         """How many places the window takes along an axis of this length."""
         return (length + sum(self.padding[axis]) - self.span(axis)) // self.stride[axis] + 1

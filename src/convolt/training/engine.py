@@ -147,7 +147,7 @@ def planned_batch(count: int) -> int:
 
 
 def _repeated(arguments: Mapping[str, float], steps: int) -> Arrays:
-    return {name: np.array([value] * steps) for name, value in arguments.items()}
+    return {name: np.full(steps, value) for name, value in arguments.items()}
 
 
 def _filled(options: tuple[str, int | None, str], variables: Arrays) -> Engine:

@@ -50,9 +50,9 @@ def conv(x: Array, kernel: Array, window: Window) -> Array:
 
 
 def input_gradient(upstream: Array, kernel: Array, window: Window, shape: Shape) -> Array:
-    (top, _), (left, _) = window.padding
+    (top, _), (left, _) = map(window.backward_padding, (0, 1))
     turned = kernel[::-1, ::-1].swapaxes(2, 3)
-    return _filtered(upstream, turned, (_TAPS - 1 - top, _TAPS - 1 - left), shape[1:3])
+    return _filtered(upstream, turned, (top, left), shape[1:3])
 
 
 def kernel_gradient(x: Array, upstream: Array, window: Window) -> Array:

@@ -82,7 +82,7 @@ class Convolution:
             return []
         before, spacing = window.padding[axis][0], 1
         if self.backward:
-            before, stride, spacing = window.span(axis) - 1 - before, 1, stride
+            before, stride, spacing = window.backward_padding(axis)[0], 1, stride
         sides = (
             Side(self.picture[axis], step * spacing, taps, before, dilation, stride, spacing)
             for step in range(1, MOST_POINTS if taps > 1 else 2)

@@ -128,10 +128,7 @@ def _to_channels(x: Value, axis: int, channel: int, count: int, taps: int, turns
 
 def _backward(window: Window) -> Window | None:
     """The window of the convolution that gives the input gradient, if there is one."""
-    down, across = (
-        (window.span(axis) - 1 - before, window.span(axis) - 1 - after)
-        for axis, (before, after) in enumerate(window.padding)
-    )
+    down, across = map(window.backward_padding, (0, 1))
     if window.stride != (1, 1) or min(*down, *across) < 0:
         return None
     return replace(window, padding=(down, across))
