@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import tempfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,8 +13,9 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from convolt.backends.device import Array, Arrays
-from convolt.storage import replacing
+from convolt.backends.device import Arrays
+from convolt.graph import Array
+from convolt.storage import replacing, require_writable
 
 VERSION = 1
 _KEY = "convolt"
@@ -76,17 +76,6 @@ def open_archive(path: Path, kind: str) -> Iterator[Archive]:
         raise ValueError(f"{failure}: its description is damaged ({error!r})") from error
     except (ValueError, TypeError) as error:
         raise ValueError(f"{failure}: {error}") from error
-
-
-def require_writable(path: Path) -> None:
-    """Find out now, not after hours of training, that a file cannot be written."""
-    if path.is_dir():
-        raise IsADirectoryError(f"cannot write {path}: it is a folder")
-    try:
-        with tempfile.TemporaryFile(dir=path.resolve().parent):
-            pass
-    except OSError as error:
-        raise type(error)(f"cannot write {path}: {error.strerror}") from error
 
 
 def _checksum(header: Mapping[str, Any], arrays: Arrays) -> int:

@@ -14,10 +14,10 @@ from numpy.typing import ArrayLike
 
 from convolt import model_file, nn
 from convolt.backends import open_device
-from convolt.backends.device import Array, Arrays
+from convolt.backends.device import Arrays
 from convolt.data import Augmentation
 from convolt.errors import flag, invalid, whole
-from convolt.graph import Program
+from convolt.graph import Array, Program
 from convolt.training import inference, step
 from convolt.training.calibration import best_temperature
 from convolt.training.callbacks import Callback

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from convolt import nn
-from convolt.archive import open_archive, require_writable, write_archive
+from convolt.archive import open_archive, write_archive
 from convolt.data import ResizeRule
 from convolt.errors import flag, positive
 from convolt.graph import Program
+from convolt.storage import require_writable
 from convolt.training.history import History
 from convolt.training.inference import probabilities_of
 from convolt.training.inputs import Normalization
@@ -70,7 +71,7 @@ def read_model(kind: type[_Model], path: Path, **options: Any) -> _Model:
 
 
 def write_onnx(model: Network, path: Path) -> None:
-    from convolt.backends import onnx
+    from convolt.interchange import onnx
 
     require_writable(path)
     logits, classes = model.trace().output, model.classes

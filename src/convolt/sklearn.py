@@ -20,10 +20,9 @@ except ModuleNotFoundError as error:
     ) from error
 
 from convolt import nn
-from convolt.backends.device import Array
 from convolt.data import Augmentation, pixel_statistics
 from convolt.errors import choice, invalid
-from convolt.graph import Shape
+from convolt.graph import Array, Shape
 from convolt.model import Model
 from convolt.training.inputs import Normalization
 from convolt.zoo import ARCHITECTURES

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import secrets
+import tempfile
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -43,6 +44,17 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
             _remove_orphans(path.parent.glob(f"{stem}.*.*.partial"))
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def require_writable(path: Path) -> None:
+    """Find out now, not after hours of training, that a file cannot be written."""
+    if path.is_dir():
+        raise IsADirectoryError(f"cannot write {path}: it is a folder")
+    try:
+        with tempfile.TemporaryFile(dir=path.resolve().parent):
+            pass
+    except OSError as error:
+        raise type(error)(f"cannot write {path}: {error.strerror}") from error
 
 
 def _remove_orphans(temporaries: Iterable[Path]) -> None:

@@ -15,7 +15,7 @@ import typer
 
 import convolt
 from convolt.cli import cache, demo, evaluate, explain, export, predict, profile, summary, train
-from convolt.report.terminal import complain, say
+from convolt.display.terminal import complain, say
 
 USER_ERRORS = (ValueError, TypeError, OSError, MemoryError, ImportError)
 """What the library raises for bad input. Their messages are whole; a traceback would hide them."""

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 from rich import filesize
 
-from convolt.report.terminal import show
+from convolt.display.terminal import show
 
 
 class Kind(StrEnum):

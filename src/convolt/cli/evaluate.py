@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from convolt.cli import options
-from convolt.report.terminal import progress, say, show, show_table
+from convolt.display.terminal import progress, say, show, show_table
 
 
 def evaluate(

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from convolt.cli import options
-from convolt.report.terminal import say
+from convolt.display.terminal import say
 
 
 def explain(

@@ -80,7 +80,7 @@ def _known(name: str, kind: str, names: Collection[str]) -> str:
 
 def require_outputs(*outputs: Path | None, inputs: Iterable[str | Path | None] = ()) -> None:
     """Refuse, before any work, a path that cannot be written or that would replace another's."""
-    from convolt.archive import require_writable
+    from convolt.storage import require_writable
 
     sources = [path for path in inputs if path and Path(path).exists()]
     targets = [path for path in outputs if path]

@@ -12,8 +12,8 @@ import typer
 from rich.cells import cell_len
 
 from convolt.cli import options
-from convolt.report.terminal import complain, progress
-from convolt.report.text import printable, spreadsheet_cell
+from convolt.display.terminal import complain, progress
+from convolt.display.text import printable, spreadsheet_cell
 
 if TYPE_CHECKING:
     from convolt.report.predictions import Prediction

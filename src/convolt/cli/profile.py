@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from convolt.cli import options
-from convolt.report.terminal import show_table
+from convolt.display.terminal import show_table
 
 
 def profile(

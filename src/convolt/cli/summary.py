@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from convolt.cli import options
-from convolt.report.terminal import show_table
+from convolt.display.terminal import show_table
 
 
 def summary(name: options.NetworkName, size: options.Size = None) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from convolt.cli import options
-from convolt.report.terminal import say, show
+from convolt.display.terminal import say, show
 
 if TYPE_CHECKING:
     from convolt.data import Augmentation

@@ -4,7 +4,6 @@ from convolt.data.augmentation import Augmentation, unit_pixels
 from convolt.data.dataset import Dataset, Part, load_dataset, load_evaluation
 from convolt.data.decoding import read_pictures, stream_pictures
 from convolt.data.files import picture_files
-from convolt.data.findings import Finding
 from convolt.data.layouts import DEMO, from_arrays, open_dataset
 from convolt.data.memory import prefetch
 from convolt.data.pictures import PictureError, read_image
@@ -12,6 +11,7 @@ from convolt.data.resizing import ResizeRule, stacked
 from convolt.data.source import Source
 from convolt.data.splits import split
 from convolt.data.survey import Survey, pixel_statistics
+from convolt.findings import Finding
 
 __all__ = [
     "DEMO",

@@ -8,8 +8,7 @@ from typing import Literal
 import numpy as np
 
 from convolt import errors, graph
-from convolt.data.pictures import Array
-from convolt.graph import BATCH, Value
+from convolt.graph import BATCH, Array, Value
 
 _HEIGHT, _WIDTH = 1, 2
 _FLIPPED_AXES = {

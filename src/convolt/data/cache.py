@@ -23,9 +23,8 @@ import PIL
 
 from convolt.data.decoding import decode
 from convolt.data.memory import require_room, scratch_file, writable_cache
-from convolt.data.pictures import Array
 from convolt.data.resizing import ResizeRule, deepened
-from convolt.graph import Shape
+from convolt.graph import Array, Shape
 from convolt.storage import cache_folder, replacing, trim
 
 Errors: TypeAlias = dict[int, str]

@@ -12,18 +12,18 @@ from typing import TypeAlias
 import numpy as np
 
 from convolt.data.cache import Decoding
-from convolt.data.classes import UNKNOWN, Label, classes_of, look_alikes, match
 from convolt.data.decoding import resize_arrays
-from convolt.data.findings import Finding, some
 from convolt.data.layouts import open_dataset
 from convolt.data.memory import take
-from convolt.data.pictures import Array, PathLike
+from convolt.data.pictures import PathLike
 from convolt.data.resizing import ResizeRule, require_modest_size
 from convolt.data.source import WHOLE, Source
 from convolt.data.splits import TooFewPictures, fingerprints, split_groups
 from convolt.data.survey import has_dark_picture
 from convolt.errors import invalid
-from convolt.graph import Shape
+from convolt.findings import Finding, some
+from convolt.graph import Array, Shape
+from convolt.tasks.labels import UNKNOWN, Label, classes_of, look_alikes, match
 
 Progress: TypeAlias = Callable[[int, int], None]
 """Is told how many pictures are done, and how many there are."""

@@ -17,9 +17,9 @@ from PIL import Image
 
 from convolt.data.files import picture_files
 from convolt.data.memory import allocate
-from convolt.data.pictures import Array, PathLike
+from convolt.data.pictures import PathLike
 from convolt.data.resizing import Picture, ResizeRule, stacked
-from convolt.graph import Shape
+from convolt.graph import Array, Shape
 from convolt.machine import available_cores
 
 Decoded: TypeAlias = Array | OSError

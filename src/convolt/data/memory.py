@@ -15,7 +15,7 @@ from typing import IO
 import numpy as np
 from numpy.typing import DTypeLike
 
-from convolt.data.pictures import Array
+from convolt.graph import Array
 from convolt.storage import cache_folder
 
 _LARGEST_IN_MEMORY = 2**28

@@ -7,13 +7,13 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-Array: TypeAlias = NDArray[Any]
+from convolt.graph import Array
+
 PathLike: TypeAlias = str | os.PathLike[str]
 
 MAX_PIXELS = 256_000_000

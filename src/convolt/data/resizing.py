@@ -9,9 +9,9 @@ import numpy as np
 from PIL import Image
 
 from convolt import errors
-from convolt.data.pictures import DEEP_WHITE, TWELVE_BIT_WHITE, Array, PathLike, opened, plain
+from convolt.data.pictures import DEEP_WHITE, TWELVE_BIT_WHITE, PathLike, opened, plain
 from convolt.data.strips import Box, Resampling, resampled
-from convolt.graph import Shape
+from convolt.graph import Array, Shape
 
 Picture: TypeAlias = PathLike | Image.Image | Array
 

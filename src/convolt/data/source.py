@@ -7,9 +7,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from convolt.data.findings import Finding
-from convolt.data.pictures import Array
 from convolt.data.survey import Survey, survey
+from convolt.findings import Finding
+from convolt.graph import Array
 
 WHOLE = "all"
 """The name of the only part of data that has no parts."""

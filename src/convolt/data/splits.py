@@ -7,7 +7,7 @@ import hashlib
 import numpy as np
 
 from convolt import errors
-from convolt.data.pictures import Array
+from convolt.graph import Array
 
 
 class TooFewPictures(ValueError):

@@ -12,13 +12,12 @@ from convolt.data.pictures import (
     DEEP_WHITE,
     GREY_MODES,
     TWELVE_BIT_WHITE,
-    Array,
     opened,
     plain,
     upright_size,
 )
 from convolt.data.resizing import ResizeRule
-from convolt.graph import Shape
+from convolt.graph import Array, Shape
 
 _HEADERS = 200
 _DEEP_PICTURES = 32

@@ -1,7 +1,16 @@
 """The graph: a few primitives, from which layers, losses and optimizers are composed."""
 
 # ruff: noqa: I001  (value.py must load first: see its last line)
-from convolt.graph.value import BATCH, DType, GraphError, Shape, Value, format_shape, labelled
+from convolt.graph.value import (
+    BATCH,
+    Array,
+    DType,
+    GraphError,
+    Shape,
+    Value,
+    format_shape,
+    labelled,
+)
 from convolt.graph.differentiation import gradients, stop_gradient, with_gradient
 from convolt.graph.leaves import argument, batch_size, constant, row_numbers, rows, variable
 from convolt.graph.pointwise import cast, equal, exp, floor, log, maximum, minimum, sqrt, where
@@ -24,6 +33,7 @@ from convolt.graph.window import Window
 
 __all__ = [
     "BATCH",
+    "Array",
     "DType",
     "GraphError",
     "Program",

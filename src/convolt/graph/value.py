@@ -8,11 +8,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
+
+from numpy.typing import NDArray
 
 BATCH = -1
 """The size of the batch axis, known only at run time. Only a shape's first axis may have it."""
 
+Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 DType: TypeAlias = Literal["float32", "int32", "uint8", "uint16"]
 Operand: TypeAlias = "Value | float"

@@ -10,8 +10,7 @@ from convolt import graph
 from convolt.data import Augmentation
 from convolt.data.dataset import Progress
 from convolt.data.memory import allocate
-from convolt.data.pictures import Array
-from convolt.graph import Program
+from convolt.graph import Array, Program
 from convolt.model import Model
 from convolt.training import inference
 from convolt.training.inputs import rows_of

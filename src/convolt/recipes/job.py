@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from convolt import nn
-from convolt.archive import require_writable
 from convolt.backends import open_device
 from convolt.data import Augmentation, Source, Survey, from_arrays, load_dataset, open_dataset
-from convolt.data.pictures import Array, PathLike
+from convolt.data.pictures import PathLike
 from convolt.errors import invalid, suggestion
+from convolt.graph import Array
 from convolt.model import Model
 from convolt.recipes.features import Features
 from convolt.recipes.fine_tuning import FineTuning
@@ -24,6 +24,7 @@ from convolt.recipes.options import Options
 from convolt.recipes.rare_classes import give_head_starts, has_rare_classes
 from convolt.recipes.recipe import SMALL_SIDE, Approach, side_of
 from convolt.recipes.scratch import Scratch
+from convolt.storage import require_writable
 from convolt.training.checkpoint import Checkpoint
 from convolt.training.parallel import world
 from convolt.training.plan import fingerprint

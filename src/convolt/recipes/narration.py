@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from convolt.data import Dataset, Part
 from convolt.data.dataset import Progress
+from convolt.display.tables import Table
+from convolt.display.text import printable
 from convolt.recipes.rare_classes import has_rare_classes
 from convolt.recipes.recipe import Recipe
-from convolt.report.text import printable
-from convolt.training.tables import Table
 
 
 @dataclass(frozen=True)
@@ -19,12 +19,12 @@ class Narrator:
 
     def say(self, message: object, style: str | None = None) -> None:
         if self.aloud:
-            from convolt.report import terminal
+            from convolt.display import terminal
 
             terminal.say(message, style)
 
     def progress(self, activity: str) -> AbstractContextManager[Progress]:
-        from convolt.report import terminal
+        from convolt.display import terminal
 
         return terminal.progress(activity) if self.aloud else nullcontext(lambda done, total: None)
 
@@ -39,7 +39,7 @@ class Narrator:
         ]
         self.say(f"Found {sum(map(len, data.parts)):,} pictures in {len(data.classes):,} classes:")
         if self.aloud:
-            from convolt.report.terminal import say_table
+            from convolt.display.terminal import say_table
 
             say_table(Table.of(cells))
         for finding in data.findings:

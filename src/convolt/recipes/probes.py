@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from convolt.data import Part
 from convolt.data.memory import blocks
-from convolt.data.pictures import Array
+from convolt.graph import Array
 
 _THUMBNAIL_SIDE = 8
 _MOST_PICTURES, _MOST_CLASSES, _FEWEST_IN_A_CLASS = 20_000, 256, 16

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from convolt.data import Part
-from convolt.data.pictures import Array
+from convolt.graph import Array
 from convolt.model import Model
 from convolt.recipes.probes import some
 from convolt.training import inference

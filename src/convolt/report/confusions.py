@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
-    from convolt.backends.device import Array
+    from convolt.graph import Array
 
 _MOST_NAMED = 20
 _MOST_PIXELS = 300

@@ -15,7 +15,7 @@ from convolt.graph.products import Conv
 from convolt.training.inputs import rows_of
 
 if TYPE_CHECKING:
-    from convolt.backends.device import Array
+    from convolt.graph import Array
     from convolt.model import Model
 
 _FINE_ENOUGH_POOLED, _FINE_ENOUGH_FLATTENED = 4, 10

@@ -16,14 +16,14 @@ from markupsafe import Markup
 from matplotlib import colormaps
 from PIL import Image
 
+from convolt.display.text import printable, shortened
 from convolt.report import confusions, plots, tiles
 from convolt.report.heat import grad_cam, spatial_layers
 from convolt.report.predictions import classes_of
-from convolt.report.text import printable, shortened
 from convolt.storage import replacing
 
 if TYPE_CHECKING:
-    from convolt.backends.device import Array
+    from convolt.graph import Array
     from convolt.model import Model
     from convolt.training.metrics import Evaluation
 

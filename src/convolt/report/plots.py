@@ -12,19 +12,19 @@ from PIL import Image
 
 from convolt.data import ResizeRule, read_image
 from convolt.data.pictures import plain
+from convolt.display.text import shortened
 from convolt.errors import choice
 from convolt.report import tiles
 from convolt.report.confusions import named_classes, row_shares
 from convolt.report.figures import Figure, literal
 from convolt.report.heat import grad_cam, onto_picture, spatial_layers
 from convolt.report.predictions import classes_of
-from convolt.report.text import shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from convolt.backends.device import Array
     from convolt.data.resizing import Picture
+    from convolt.graph import Array
     from convolt.model import Model
     from convolt.training.history import History
     from convolt.training.metrics import Evaluation

@@ -13,10 +13,10 @@ import numpy as np
 from convolt.data import stacked, stream_pictures
 
 if TYPE_CHECKING:
-    from convolt.backends.device import Array
-    from convolt.data.classes import Label
     from convolt.data.pictures import PathLike
+    from convolt.graph import Array
     from convolt.model import Model
+    from convolt.tasks.labels import Label
 
 UNSURE = "unsure"
 _CHUNK_PICTURES = 1024

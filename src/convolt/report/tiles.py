@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib import colormaps
 
 if TYPE_CHECKING:
-    from convolt.backends.device import Array
+    from convolt.graph import Array
     from convolt.model import Model
 
 _MOST_TILES = 64

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from convolt.backends.device import Array
+from convolt.graph import Array
 
 _COLDEST, _HOTTEST = 0.05, 20.0
 _HALVINGS = 16

@@ -10,8 +10,10 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from convolt.archive import open_archive, require_writable, write_archive
-from convolt.backends.device import Array, Arrays
+from convolt.archive import open_archive, write_archive
+from convolt.backends.device import Arrays
+from convolt.graph import Array
+from convolt.storage import require_writable
 
 _KIND = "checkpoint"
 _LONGEST_GAP = 50.0

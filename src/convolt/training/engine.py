@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from convolt.backends import Executable, open_device
-from convolt.backends.device import Array, Arrays
-from convolt.graph import Program
+from convolt.backends.device import Arrays
+from convolt.graph import Array, Program
 
 _SECONDS_PER_CALL = 0.05
 _SECONDS_PER_GPU_CALL = 0.25  # Each call ends by waiting for the GPU, which costs milliseconds.

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import overload
 
-from convolt.training.tables import Table, Tabular
+from convolt.display.tables import Table, Tabular
 
 
 @dataclass(repr=False)

@@ -7,9 +7,9 @@ from collections.abc import Callable, Hashable
 import numpy as np
 
 from convolt import graph
-from convolt.backends.device import Array, Arrays
+from convolt.backends.device import Arrays
 from convolt.data.memory import blocks
-from convolt.graph import Program, Value
+from convolt.graph import Array, Program, Value
 from convolt.nn.layers import flatten
 from convolt.training.inputs import joined, rows_of
 from convolt.training.metrics import Evaluation, truth_of

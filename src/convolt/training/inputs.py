@@ -12,11 +12,11 @@ import numpy as np
 from PIL import Image
 
 from convolt import graph
-from convolt.backends.device import Array, extremes
+from convolt.backends.device import extremes
 from convolt.data import ResizeRule, picture_files, read_pictures
 from convolt.data.memory import allocate
 from convolt.errors import invalid, number, positive, real_array
-from convolt.graph import DType, Shape, Value
+from convolt.graph import Array, DType, Shape, Value
 
 _PATHS = (str, os.PathLike)
 _PICTURES = (*_PATHS, Image.Image)

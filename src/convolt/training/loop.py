@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from convolt import nn
-from convolt.backends.device import Array
 from convolt.data.memory import prefetch
+from convolt.graph import Array
 from convolt.machine import available_cores
 from convolt.training import inference
 from convolt.training.checkpoint import Checkpoint, Saver

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from convolt.backends.device import Array
+from convolt.display.tables import Table, Tabular
 from convolt.errors import whole
-from convolt.training.tables import Table, Tabular
+from convolt.graph import Array
 
 _Z_95 = NormalDist().inv_cdf(0.975)
 

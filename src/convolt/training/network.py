@@ -12,11 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from convolt import graph, nn
-from convolt.backends.device import Array
 from convolt.data import ResizeRule, unit_pixels
 from convolt.data.resizing import deepened
 from convolt.errors import invalid, real_array, suggestion, whole
-from convolt.graph import Program, Shape, Value
+from convolt.graph import Array, Program, Shape, Value
 from convolt.machine import available_memory
 from convolt.training.engine import Compiled, Engine
 from convolt.training.history import History

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from convolt.backends.device import Array
+from convolt.graph import Array
 
 if TYPE_CHECKING:
     from mpi4py import MPI

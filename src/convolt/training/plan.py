@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from convolt import nn
-from convolt.backends.device import Array
 from convolt.data import Augmentation
 from convolt.data.splits import TooFewPictures, fingerprints, split_groups
 from convolt.errors import choice, invalid, not_negative, suggestion
+from convolt.graph import Array
 from convolt.training.callbacks import Callback, EarlyStopping
 from convolt.training.inputs import checked_scale
 from convolt.training.metrics import truth_of

@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from convolt import graph
-from convolt.backends.device import Array, Arrays
-from convolt.graph import Program, Value
+from convolt.backends.device import Arrays
+from convolt.graph import Array, Program, Value
 from convolt.training.parallel import world
 from convolt.training.step import Backward, Stepper, Steps, guarded
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from convolt import graph, nn
-from convolt.backends.device import Array, Arrays
+from convolt.backends.device import Arrays
 from convolt.data import Augmentation
-from convolt.graph import Program, Value
+from convolt.graph import Array, Program, Value
 from convolt.nn.layers import flatten
 from convolt.training.engine import planned_batch
 from convolt.training.inputs import joined, rows_of

@@ -10,11 +10,11 @@ import numpy as np
 from convolt import nn
 from convolt.backends import KernelTime
 from convolt.data import Augmentation
+from convolt.display.tables import Table
 from convolt.graph import Shape, Value, products
 from convolt.graph.value import ancestors
 from convolt.training.network import Network
 from convolt.training.step import Stepper, random_arguments
-from convolt.training.tables import Table
 
 _PROFILED_SECONDS = 0.5
 _MOST_PROFILED_STEPS = 1000

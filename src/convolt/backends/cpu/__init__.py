@@ -13,8 +13,8 @@ from convolt.backends.cpu.plan import Plan
 from convolt.backends.cpu.runtime.arena import aligned, arena_bytes
 from convolt.backends.cpu.runtime.executable import CpuExecutable, Variables
 from convolt.backends.cpu.target import default_target
-from convolt.backends.device import Array, Device
-from convolt.graph import Program
+from convolt.backends.device import Device
+from convolt.graph import Array, Program
 
 MOST_THREADS = 1024
 _GUARD_BYTES = 512

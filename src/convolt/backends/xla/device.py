@@ -11,10 +11,10 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from convolt.backends.device import Array, Device, Executable
+from convolt.backends.device import Device, Executable
 from convolt.backends.xla.loop import XlaExecutable
 from convolt.backends.xla.lowering import PRECISIONS, Tensors
-from convolt.graph import Program
+from convolt.graph import Array, Program
 from convolt.machine import available_memory
 
 _T = TypeVar("_T")

@@ -13,9 +13,9 @@ import numpy as np
 from jax import ShapeDtypeStruct
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from convolt.backends.device import Array, Arrays
+from convolt.backends.device import Arrays
 from convolt.backends.xla.lowering import Feed, Tensors
-from convolt.graph import BATCH, Program, Shape, Value, leaves, products, row_numbers
+from convolt.graph import BATCH, Array, Program, Shape, Value, leaves, products, row_numbers
 
 _MOST_STEPS = 256
 _MOST_INPUT_BYTES = 64 << 20

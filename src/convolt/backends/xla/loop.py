@@ -13,11 +13,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from convolt.backends.device import Array, Arrays, Executable
+from convolt.backends.device import Arrays, Executable
 from convolt.backends.xla.compiling import compiled
 from convolt.backends.xla.feeding import Feeder
 from convolt.backends.xla.lowering import Feed, Step, Tensors
-from convolt.graph import Program
+from convolt.graph import Array, Program
 
 if TYPE_CHECKING:
     from convolt.backends.xla.device import XlaDevice

@@ -8,12 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from convolt.data.files import is_picture, listing
-from convolt.data.findings import Finding, some
 from convolt.data.layouts import cifar, downloads, folders, idx, npz, tables
 from convolt.data.layouts.arrays import from_arrays
 from convolt.data.pictures import PathLike
 from convolt.data.source import WHOLE, Source, part_named, words
 from convolt.errors import invalid
+from convolt.findings import Finding, some
 
 __all__ = ["DEMO", "from_arrays", "open_dataset"]
 

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from convolt.data.memory import blocks, converted
-from convolt.data.pictures import DEEP_WHITE, Array
+from convolt.data.pictures import DEEP_WHITE
 from convolt.data.source import WHOLE, Listing, Source
+from convolt.graph import Array
 
 
 class Numbers(NamedTuple):

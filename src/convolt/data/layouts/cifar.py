@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from convolt.data.layouts.arrays import Numbers, from_numbers
-from convolt.data.pictures import Array
 from convolt.data.source import WHOLE, Source, part_named
+from convolt.graph import Array
 
 _PLANES = (3, 32, 32)
 _PIXEL_BYTES = 3 * 32 * 32

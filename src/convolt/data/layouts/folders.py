@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from convolt.data.files import is_picture, listing, walk
-from convolt.data.findings import Finding, some
 from convolt.data.pictures import PathLike
 from convolt.data.source import WHOLE, Listing, Source, part_named
+from convolt.findings import Finding, some
 
 
 def has_pictures(folder: PathLike) -> bool:

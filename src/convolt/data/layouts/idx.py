@@ -15,8 +15,8 @@ import numpy as np
 from convolt.data.files import listing
 from convolt.data.layouts.arrays import Numbers, from_numbers, with_train_part
 from convolt.data.memory import allocate
-from convolt.data.pictures import Array
 from convolt.data.source import WHOLE, Source, part_named
+from convolt.graph import Array
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _NAME = re.compile(r"(.*)(images|labels).*(idx\d?|ubyte)(\.gz)?", re.IGNORECASE)

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from convolt.data.findings import Finding, some
 from convolt.data.layouts.arrays import Numbers, from_numbers, with_train_part
-from convolt.data.pictures import Array
 from convolt.data.source import WHOLE, Source, part_named, words
+from convolt.findings import Finding, some
+from convolt.graph import Array
 
 _PICTURE_WORDS = {"x", "image", "images", "img", "imgs", "pictures", "data", "features", "inputs"}
 _LABEL_WORDS = {"y", "label", "labels", "target", "targets"}

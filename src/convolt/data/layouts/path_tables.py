@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from convolt.data.files import is_picture, listing
-from convolt.data.findings import Finding, some
 from convolt.data.layouts.sheets import Row, Sheet, Unlabelled, named_columns
 from convolt.data.source import WHOLE, Listing, Source, part_named
+from convolt.findings import Finding, some
 
 _PATH_WORDS = ("path", "filepath", "file", "filename", "image", "img", "picture", "photo", "id")
 _PART_WORDS = ("split", "part", "set", "subset", "partition", "usage")

@@ -16,7 +16,7 @@ import numpy as np
 
 from convolt.data.layouts.arrays import Numbers, square_shape
 from convolt.data.layouts.sheets import Row, Sheet, Unlabelled, as_label
-from convolt.data.pictures import Array
+from convolt.graph import Array
 
 _BLOCK_CELLS = 2**18
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)

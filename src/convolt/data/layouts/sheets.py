@@ -12,8 +12,8 @@ from pathlib import Path
 from statistics import median_high
 from typing import NamedTuple, TextIO
 
-from convolt.data.findings import some
 from convolt.data.source import words
+from convolt.findings import some
 
 _SEPARATORS = "\t;,|"
 _SAMPLE_ROWS = 200

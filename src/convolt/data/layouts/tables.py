@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from convolt.data.findings import Finding, some
 from convolt.data.layouts.arrays import from_numbers
 from convolt.data.layouts.path_tables import names_files, read_paths
 from convolt.data.layouts.pixel_tables import holds_pixels, read_pixels
 from convolt.data.layouts.sheets import Sheet, Unlabelled
 from convolt.data.source import WHOLE, Source, part_named
+from convolt.findings import Finding, some
 
 
 def is_table(path: Path) -> bool:

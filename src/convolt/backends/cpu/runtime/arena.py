@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from convolt.backends.cpu.plan import CallField, Plan
-from convolt.backends.device import Array
-from convolt.graph import Shape
+from convolt.graph import Array, Shape
 
 _PAGE = 4096
 _POISON = 0xFF

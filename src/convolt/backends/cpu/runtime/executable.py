@@ -14,8 +14,8 @@ from convolt.backends.cpu.runtime.arena import Arena, address_of
 from convolt.backends.cpu.runtime.records import RunField
 from convolt.backends.cpu.runtime.team import shared_team
 from convolt.backends.cpu.target import Target
-from convolt.backends.device import Array, Arrays, Executable, KernelTime, require_layout
-from convolt.graph import Program
+from convolt.backends.device import Arrays, Executable, KernelTime, require_layout
+from convolt.graph import Array, Program
 
 
 @dataclass

@@ -16,11 +16,10 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from convolt.backends.device import Array, Arrays
-from convolt.backends.onnx import activations
-from convolt.backends.onnx.builder import Builder, Tensor, element_type
+from convolt.backends.device import Arrays
 from convolt.graph import (
     BATCH,
+    Array,
     Program,
     Shape,
     Value,
@@ -32,6 +31,8 @@ from convolt.graph import (
     shapes,
 )
 from convolt.graph.value import ancestors
+from convolt.interchange.onnx import activations
+from convolt.interchange.onnx.builder import Builder, Tensor, element_type
 from convolt.storage import replacing
 
 _NCHW, _NHWC = (0, 3, 1, 2), (0, 2, 3, 1)

@@ -12,8 +12,8 @@ from PIL import Image
 
 import convolt
 from convolt import graph, nn
-from convolt.backends.onnx import export
 from convolt.data import ResizeRule
+from convolt.interchange.onnx import export
 from convolt.nn.activations import ACTIVATIONS, activate
 from convolt.zoo import ARCHITECTURES
 

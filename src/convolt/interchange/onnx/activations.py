@@ -12,11 +12,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from convolt.backends.device import Array
-from convolt.backends.onnx.builder import Builder, Tensor
-from convolt.graph import Value
+from convolt.graph import Array, Value
 from convolt.graph.leaves import Constant
 from convolt.graph.pointwise import Pointwise
+from convolt.interchange.onnx.builder import Builder, Tensor
 
 Activation: TypeAlias = Callable[[Builder, Tensor], Tensor]
 

@@ -10,7 +10,7 @@ import onnx
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-from convolt.backends.device import Array
+from convolt.graph import Array
 
 Tensor: TypeAlias = "str | Array"
 """The name of something computed when the file runs, or a constant."""

@@ -1,6 +1,6 @@
 import pytest
 
-from convolt.report.text import printable, shortened, spreadsheet_cell
+from convolt.display.text import printable, shortened, spreadsheet_cell
 
 
 @pytest.mark.parametrize("name", ["猫\u3000狗", "10.30\u202fAM.png", "a\\b [c] <d>", "👩\u200d🔬"])

@@ -9,12 +9,42 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from convolt.data.findings import Finding
-from convolt.data.pictures import Array
+from convolt.findings import Finding
+from convolt.graph import Array
 
 Label: TypeAlias = str | int
 UNKNOWN = -1
+
+
+def clean(y: ArrayLike) -> Array:
+    """One integer, boolean or string for each sample. Raises ValueError for anything else."""
+    if np.ma.is_masked(y):
+        raise ValueError("y has masked labels: leave their samples out")
+    # NumPy would turn a list's missing values into the string "nan".
+    array = np.asarray(y, object if isinstance(y, list | tuple) else None).ravel()
+    if array.dtype == object:
+        kinds = [isinstance(label, str) for label in array]
+        if any(kinds):
+            require_rows(np.array(kinds), "is missing, or is no string like the others")
+        array = np.array(array.tolist())
+    if array.dtype.kind == "f":
+        require_rows(abs(array) < np.float64(2**63), "is NaN, or too large for a class")
+        require_rows(array % 1 == 0, 'is a fraction, not a class; for regression use loss="mse"')
+        array = array.astype(np.int64)
+    if array.dtype.kind == "S":
+        array = np.strings.decode(array)
+    if array.dtype.kind not in "biuUT":
+        raise ValueError("labels must all be integers or all be strings, with none missing")
+    return array
+
+
+def require_rows(good: Array, fault: str) -> None:
+    """Name the first sample for which anything in `good` is false."""
+    if not good.all():
+        row = np.unravel_index(good.argmin(), good.shape)[0]
+        raise ValueError(f"the label or target of sample {row} {fault}")
 
 
 def classes_of(labels: Array, names: Sequence[str]) -> list[Label]:

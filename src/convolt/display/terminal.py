@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, TextIO
 
 from rich.console import Console
 
-from convolt.report.text import printable
+from convolt.display.text import printable
 
 if TYPE_CHECKING:
-    from convolt.training.tables import Table
+    from convolt.display.tables import Table
 
 _PlainConsole = partial(Console, markup=False, emoji=False, highlight=False)
 messages = _PlainConsole(stderr=True)

@@ -1,0 +1,1 @@
+"""Showing things to people: safe text, tables, messages and the progress bar."""

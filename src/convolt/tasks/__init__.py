@@ -1,0 +1,1 @@
+"""What targets mean. Each task is one file."""
