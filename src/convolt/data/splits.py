@@ -1,63 +1,144 @@
-"""Telling identical pictures apart from others, and holding some back for validation."""
+"""Holding pictures back for validation, with every group whole."""
 
 from __future__ import annotations
-
-import hashlib
 
 import numpy as np
 
 from convolt import errors
+from convolt.data.groups import Groups, find_groups
+from convolt.data.memory import take
+from convolt.data.sketches import digests
 from convolt.graph import Array
+
+_ENOUGH_GROUPS = 10
 
 
 class TooFewPictures(ValueError):
     """Nothing can be held back without leaving a class with nothing to train on."""
 
 
-def fingerprints(pictures: Array) -> Array:
-    """A 64-bit number for each picture, which is equal for identical pictures."""
-    rows = np.asarray(pictures)  # A row of an `np.memmap` takes as long to make as to hash.
-    digests = (hashlib.sha256(row.tobytes()).digest()[:8] for row in rows)
-    return np.frombuffer(b"".join(digests), "<u8")
-
-
 def split(
-    pictures: Array, labels: Array | None, fraction: float, seed: int = 0
+    pictures: Array,
+    labels: Array | None,
+    fraction: float,
+    seed: int = 0,
+    *,
+    rows: Array | None = None,
 ) -> tuple[Array, Array]:
-    """The row numbers to train on and to validate on. See `split_groups`."""
-    return split_groups(fingerprints(pictures), labels, fraction, seed)
+    """The row numbers to train on and to validate on, with copies and look-alikes on one side.
+
+    `labels` has a class for each of `pictures`, or is None. With `rows`, only those are split.
+    """
+    pictures = np.asarray(pictures)
+    strata = None if labels is None else np.unique(labels, return_inverse=True)[1]
+    if rows is None or np.array_equal(rows, np.arange(len(pictures))):
+        return hold_out(find_groups(pictures, None, strata), strata, fraction, seed)
+    strata = None if strata is None else strata[rows]
+    kept, held = hold_out(find_groups(take(pictures, rows), None, strata), strata, fraction, seed)
+    return rows[kept], rows[held]
 
 
-def split_groups(
-    groups: Array, labels: Array | None, fraction: float, seed: int = 0
+def hold_out(
+    groups: Groups | Array, strata: Array | None, fraction: float, seed: int = 0
 ) -> tuple[Array, Array]:
-    """Hold back about `fraction` of each class, keeping the rows of a group on one side.
+    """The rows to train on, and about `fraction` of each class to validate on.
 
-    Every class keeps a picture to train on. `labels` has one label a row, or is None.
+    Groups stay whole, and every class keeps one to train on. `strata` has each row's class.
     """
     errors.number("the validation fraction", fraction, above=0, below=1)
-    classes = np.zeros(len(groups), int)
-    if labels is not None:
-        classes = np.unique(labels, return_inverse=True)[1]
-    _, first, group = np.unique(groups, return_index=True, return_inverse=True)
-    # Pictures with conflicting labels stay in training: no answer to them would be right.
-    clear = np.setdiff1d(np.arange(len(first)), group[classes != classes[first][group]])
-    candidates = np.random.default_rng(seed).permutation(np.sort(first[clear]))
-    candidates = candidates[np.argsort(classes[candidates], kind="stable")]
-    counts = np.bincount(classes[candidates])
-    quotas = _quotas(counts, fraction)
-    if not quotas.any():
-        raise TooFewPictures("a validation part needs a class with at least two different pictures")
-    rank = np.arange(len(candidates)) - np.repeat(np.cumsum(counts) - counts, counts)
-    held = np.isin(group, group[candidates[rank < np.repeat(quotas, counts)]])
+    table = _Table(groups, strata)
+    order = table.queue(fraction, np.random.default_rng(seed))
+    order = order[~np.isin(order, table.last_of_each_class(order))]
+    if not len(order):
+        raise TooFewPictures(
+            "a validation part needs a class with at least two different pictures, "
+            "which are not of one group"
+        )
+    shares = np.cumsum(table.sizes[order]) / len(table.group)
+    count = np.abs(shares - fraction).argmin() + 1
+    # A score on a few large groups says little, so more are held while training can spare them.
+    wanted = min(_ENOUGH_GROUPS, round(fraction * len(table.group)))
+    spare = np.searchsorted(shares, min(2 * fraction, 1 / 3), side="right")
+    firsts = np.unique(table.rarest[order[:wanted]], return_index=True)[1]
+    every_class = firsts[shares[firsts] <= 0.5].max(initial=0) + 1
+    held = np.isin(table.group, order[: max(count, min(wanted, spare), every_class)])
     return np.flatnonzero(~held), np.flatnonzero(held)
 
 
-def _quotas(counts: Array, fraction: float) -> Array:
-    """Whole shares of the counts that add up as the exact ones do, by largest remainder."""
-    exact = counts * fraction
-    quotas = exact.astype(int)
-    missing = max(1, round(exact.sum())) - quotas.sum()
-    by_remainder = np.argsort(quotas - exact, kind="stable")
-    quotas[by_remainder[(quotas < counts - 1)[by_remainder]][:missing]] += 1
-    return quotas
+def folds(groups: Groups | Array, strata: Array | None, count: int, seed: int = 0) -> list[Array]:
+    """The rows that each of `count` folds holds back, alike in size and classes.
+
+    Groups stay whole. No fold takes all of a class, so a class of one group is in no fold.
+    """
+    errors.whole("the number of folds", count, 2)
+    table = _Table(groups, strata)
+    order = np.random.default_rng(seed).permutation(len(table.sizes))
+    order = order[np.argsort(-np.log2(table.sizes[order]).astype(int), kind="stable")]
+    if count > len(order):
+        raise TooFewPictures(f"{count} folds need as many groups, and there are {len(order)}")
+    fold = np.full(len(order), -1)
+    held, sizes = np.zeros((count, len(table.totals))), np.zeros(count)
+    for group in order:  # The large ones first, so that the small ones can even things out.
+        classes, counts = table.members(group)
+        totals = table.totals[classes]
+        crowding = held[:, classes] @ (counts / totals) + sizes * 1e-12
+        crowding[(held[:, classes] + counts == totals).any(axis=1)] = np.inf
+        if np.isfinite(crowding[best := crowding.argmin()]):
+            fold[group] = best
+            held[best, classes] += counts
+            sizes[best] += table.sizes[group]
+    if not sizes.all():
+        raise TooFewPictures(
+            f"{count} folds need as many groups that can be held back, "
+            f"and there are {np.count_nonzero(sizes)}"
+        )
+    return [np.flatnonzero(fold[table.group] == number) for number in range(count)]
+
+
+class _Table:
+    """How many pictures of each class each group has. Only the cells above zero are kept."""
+
+    def __init__(self, groups: Groups | Array, strata: Array | None) -> None:
+        numbers = groups.numbers if isinstance(groups, Groups) else groups
+        strata = np.zeros(len(numbers), int) if strata is None else strata
+        if np.shape(strata) != np.shape(numbers):
+            raise errors.invalid("the labels' shape", np.shape(strata), f"({len(numbers)},)")
+        _, self.group, self.sizes = np.unique(numbers, return_inverse=True, return_counts=True)
+        _, classes, totals = np.unique(strata, return_inverse=True, return_counts=True)
+        by_size = np.argsort(totals, kind="stable")  # Classes are numbered from the rarest up.
+        self.totals, classes = totals[by_size], np.argsort(by_size)[classes]
+        cells, self._counts = np.unique(self.group * len(totals) + classes, return_counts=True)
+        self._groups, self._classes = np.divmod(cells, max(1, len(totals)))
+        self._starts = np.searchsorted(self._groups, np.arange(len(self.sizes) + 1))
+        self.rarest = self._classes[self._starts[:-1]]
+
+    def members(self, group: int) -> tuple[Array, Array]:
+        """A group's classes, and its number of pictures of each."""
+        cells = slice(self._starts[group], self._starts[group + 1])
+        return self._classes[cells], self._counts[cells]
+
+    def queue(self, fraction: float, rng: np.random.Generator) -> Array:
+        """The groups in a random order, of which any beginning has the classes in proportion.
+
+        Each group lines up with its rarest class, and the lines are merged by the share passed.
+        """
+        totals = np.bincount(self.rarest, self.sizes)
+        quotas = fraction * totals[self.rarest]
+        # A group that would be most of its class's share goes to the back.
+        excess = np.where(self.sizes > quotas / 2, self.sizes, 0)
+        order = rng.permutation(len(self.sizes))
+        order = order[np.lexsort((excess[order], self.rarest[order]))]
+        sizes, line = self.sizes[order], self.rarest[order]
+        ahead = np.cumsum(sizes) - sizes - (np.cumsum(totals) - totals)[line]
+        # The first of a line counts as one picture, so that large groups keep no class out.
+        passed = (ahead + np.where(ahead, sizes, 1) / 2) / totals[line]
+        return order[np.lexsort((rng.random(len(order)), passed))]
+
+    def last_of_each_class(self, order: Array) -> Array:
+        last = np.zeros(len(self.totals), int)
+        np.maximum.at(last, self._classes, np.argsort(order)[self._groups])
+        return order[last]
+
+
+fingerprints = digests
+split_groups = hold_out
