@@ -16,6 +16,7 @@ import typer
 import convolt
 from convolt.cli import cache, demo, evaluate, explain, export, predict, profile, summary, train
 from convolt.display.terminal import complain, say
+from convolt.display.text import Lines, lines
 
 USER_ERRORS = (ValueError, TypeError, OSError, MemoryError, ImportError)
 """What the library raises for bad input. Their messages are whole; a traceback would hide them."""
@@ -57,7 +58,7 @@ def _before_any_command(
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     """Without the line of source that gave it, which looks like a crash."""
-    say(f"Warning: {message}", "yellow")
+    say(Lines(f"Warning: {lines(message)}"), "yellow")
 
 
 def _described(error: Exception) -> str:

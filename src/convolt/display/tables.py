@@ -3,12 +3,21 @@
 from __future__ import annotations
 
 import html
+import textwrap
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from typing import Self
 
+from rich.cells import cell_len, chop_cells
 
-class Table(str):
+from convolt.display.text import Lines, lines, printable
+
+_GAP = "  "
+_NARROWEST = 8
+
+
+class Table(Lines):
     """A table as text, which a notebook shows as HTML."""
 
     cells: Sequence[Sequence[str]]
@@ -19,14 +28,14 @@ class Table(str):
 
     @classmethod
     def of(cls, cells: Sequence[Sequence[str]], caption: str = "", text_columns: int = 1) -> Self:
-        formats = [
-            f"{'<' if index < text_columns else '>'}{max(map(len, column))}"
-            for index, column in enumerate(zip(*cells, strict=True))
-        ]
-        lines = ["  ".join(map(format, row, formats)) for row in cells]
-        table = cls("\n".join([*lines, caption]).rstrip())
+        cells, caption = [[printable(cell) for cell in row] for row in cells], lines(caption)
+        table = cls(_render(cells, caption, text_columns))
         table.cells, table.caption, table.text_columns = cells, caption, text_columns
         return table
+
+    def wrapped(self, width: int) -> Lines:
+        """The table with its text wrapped to fit a width. Numbers are never broken."""
+        return _render(self.cells, self.caption, self.text_columns, width)
 
     def __repr__(self) -> str:
         return str(self)
@@ -55,3 +64,33 @@ class Tabular(ABC):
 
     def _repr_html_(self) -> str:
         return self.table()._repr_html_()
+
+
+def _render(
+    cells: Sequence[Sequence[str]], caption: str, text_columns: int, width: int | None = None
+) -> Lines:
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    while width and sum(widths) + len(_GAP) * (len(widths) - 1) > width:
+        widest = max(widths[:text_columns], default=0)
+        if widest <= _NARROWEST:
+            break
+        widths[widths.index(widest)] -= 1
+
+    def padded(column: int, text: str) -> str:
+        space = " " * (widths[column] - cell_len(text))
+        return text + space if column < text_columns else space + text
+
+    rows = [
+        _GAP.join(padded(*placed) for placed in enumerate(line)).rstrip()
+        for row in cells
+        for line in zip_longest(*map(_wrap, row, widths), fillvalue="")
+    ]
+    return lines(*rows, caption) if caption else lines(*rows)
+
+
+def _wrap(text: str, width: int) -> Iterator[str]:
+    if cell_len(text) <= width:
+        yield text
+    else:  # Chinese characters and emoji are two cells wide, which textwrap does not know.
+        for line in textwrap.wrap(text, width):
+            yield from chop_cells(line, width)

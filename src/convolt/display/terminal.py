@@ -1,83 +1,131 @@
 """Printing for people. Results go to standard output, and all else to standard error.
 
-Nothing here reads Rich's markup, so a name with brackets or colons is printed as it is.
+Names are printed as they are, but for control characters. Only `Lines` takes several lines.
 """
 
 from __future__ import annotations
 
+import io
 import sys
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
-from typing import TYPE_CHECKING, TextIO
+from functools import cache
+from typing import TYPE_CHECKING, Any, Protocol, TextIO
 
-from rich.console import Console
-
-from convolt.display.text import printable
+from convolt.display.text import Lines, lines
 
 if TYPE_CHECKING:
+    from rich.console import Console
+
     from convolt.display.tables import Table
 
-_PlainConsole = partial(Console, markup=False, emoji=False, highlight=False)
-messages = _PlainConsole(stderr=True)
+_SECONDS_PER_REDRAW = 0.25
+_SECONDS_PER_LOG_LINE = 30.0
+_bars: list[Any] = []
+
+
+class Advance(Protocol):
+    def __call__(self, done: int, total: int, activity: str | None = None) -> None: ...
+
+
+def is_watched() -> bool:
+    """Whether this runs in a terminal or a notebook."""
+    return "ipykernel" in sys.modules or _is_terminal(sys.stderr)
 
 
 def show(result: object) -> None:
     """Print a result. It is flushed, so that a closed pipe is found now and not at exit."""
-    print(_lines(result), flush=True)
+    print(lines(result), flush=True)
 
 
 def show_table(result: Table) -> None:
-    _print_cells(result, sys.stdout)
-    show(result.caption)
-
-
-def say_table(message: Table) -> None:
-    _print_cells(message, sys.stderr)
+    show(_fitted(result, sys.stdout))
 
 
 def say(message: object, style: str | None = None) -> None:
     """Tell the user something. Lines are not wrapped, so that a path can be copied whole."""
-    messages.print(_lines(message), style=style, soft_wrap=True)
+    for bar in _bars[-1:]:
+        bar.clear()
+    _console(sys.stderr).out(lines(message), style=style)
+    for bar in _bars[-1:]:
+        bar.refresh()
+
+
+def say_table(message: Table) -> None:
+    say(_fitted(message, sys.stderr))
 
 
 def complain(error: object) -> None:
-    say(f"Error: {error}", "red")
+    say(Lines(f"Error: {lines(error)}"), "red")
 
 
 @contextmanager
 def progress(
-    activity: str, *, beside_results: bool = False
-) -> Iterator[Callable[[int, int], None]]:
-    """Give a function of (done, total) that moves a bar, which only a terminal shows.
+    activity: str, *, shown: bool = True, beside_results: bool = False
+) -> Iterator[Advance]:
+    """Give a function that moves a bar with the time left. A log gets a line now and then.
 
-    Where results scroll by on the terminal meanwhile, they are sign enough of progress.
+    `beside_results` is for work that prints results meanwhile, which a bar must not mix with.
     """
-    if not messages.is_terminal or (beside_results and sys.stdout.isatty()):
-        yield lambda done, total: None
+    drawn = is_watched()
+    if not (shown and sys.stderr) or (beside_results and (_is_terminal(sys.stdout) or not drawn)):
+        yield lambda done, total, activity=None: None
         return
-    from rich.progress import Progress
+    bar = _bar_class()(
+        desc=lines(activity),
+        bar_format="{desc}",
+        file=sys.stderr if drawn else io.StringIO(),
+        ncols=_console(sys.stderr).width - 1,
+        nrows=2,
+        position=0,
+        leave=False,
+        mininterval=_SECONDS_PER_REDRAW if drawn else _SECONDS_PER_LOG_LINE,
+        miniters=0,
+        smoothing=0,
+    )
 
-    with Progress(console=messages, transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(activity, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+    def advance(done: int, total: int, activity: str | None = None) -> None:
+        if activity is not None:
+            bar.desc = lines(activity)
+        if total != bar.total or done < bar.n:
+            # The pace is taken from here on: compiling or an earlier run would distort it.
+            picture = "|{bar}| " if drawn else ""
+            bar.bar_format = "{desc}  {percentage:3.0f}% " + picture + "{remaining} left"
+            bar.reset(total)
+            bar.initial = bar.n = done
+            bar.refresh()
+        elif bar.update(done - bar.n) and not drawn:
+            say(bar)
+
+    with bar:
+        _bars.append(bar)
+        try:
+            yield advance
+        finally:
+            _bars[:] = [other for other in _bars if other is not bar]
 
 
-def _print_cells(source: Table, file: TextIO) -> None:
+@cache
+def _bar_class() -> Any:
+    from tqdm import tqdm
+
+    # By default, tqdm starts a thread, and on macOS a process for its lock.
+    bar: Any = type("Bar", (tqdm,), {"monitor_interval": 0})
+    bar.set_lock(threading.RLock())
+    return bar
+
+
+def _console(file: TextIO) -> Console:
+    from rich.console import Console
+
+    return Console(file=file, highlight=False, force_jupyter=False)
+
+
+def _is_terminal(file: TextIO | None) -> bool:
+    return bool(file and file.isatty())
+
+
+def _fitted(table: Table, file: TextIO) -> Lines:
     """Text is wrapped to fit a terminal, and left whole for a file or a pipe."""
-    import rich.table
-
-    headings, *rows = source.cells
-    table = rich.table.Table(box=None, pad_edge=False)
-    for index, heading in enumerate(headings):
-        if index < source.text_columns:
-            table.add_column(heading, overflow="fold")
-        else:
-            table.add_column(heading, justify="right", no_wrap=True)
-    for row in rows:
-        table.add_row(*map(printable, row))
-    _PlainConsole(file=file, width=None if file.isatty() else 10_000).print(table)
-
-
-def _lines(text: object) -> str:
-    return "\n".join(map(printable, str(text).split("\n")))
+    return table.wrapped(_console(file).width) if _is_terminal(file) else table

@@ -14,6 +14,22 @@ def printable(name: object) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(name))
 
 
+class Lines(str):
+    """Printable text whose line breaks are Convolt's own. In any other text, they are a name's.
+
+    It stays `Lines` as the result of a `__str__` and as the message of an exception.
+    """
+
+    def __str__(self) -> str:
+        return self
+
+
+def lines(*parts: object) -> Lines:
+    """One printable line for each part, unless the part is `Lines` already."""
+    texts = map(str, parts)
+    return Lines("\n".join(text if isinstance(text, Lines) else printable(text) for text in texts))
+
+
 def shortened(name: object, length: int = 24) -> str:
     """A printable name that fits a label. It keeps both ends, where long names tend to differ."""
     text = printable(name)
