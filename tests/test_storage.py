@@ -1,9 +1,15 @@
+import errno
 import os
+import subprocess
+import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from convolt import storage
+
+from needs import needs_links, needs_posix
 
 
 @pytest.fixture(autouse=True)
@@ -30,7 +36,7 @@ def test_a_cut_off_or_altered_entry_is_rebuilt(damage):
     assert storage.cached_code("key", lambda: b"third") == b"second"
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs permission bits")
+@needs_posix
 def test_code_that_others_could_have_written_is_not_used():
     storage.cached_code("key", lambda: b"first")
     (entry,) = entries()
@@ -87,3 +93,101 @@ def test_what_a_killed_writer_left_goes_with_the_next_write(tmp_path, python):
     with storage.replacing(path) as temporary:
         temporary.write_text("whole")
     assert list(tmp_path.iterdir()) == [path]
+
+
+def write(path, text="new"):
+    with storage.replacing(path) as temporary:
+        temporary.write_text(text)
+        return temporary.stat()
+
+
+@needs_posix
+@pytest.mark.parametrize("mode", [None, 0o600, 0o664, 0o440])
+def test_a_file_is_private_while_written_and_then_has_its_permissions(tmp_path, mode):
+    path = tmp_path / "file"
+    path.touch()
+    expected = mode or path.stat().st_mode & 0o777
+    os.utime(path, (0, 0))
+    path.chmod(mode) if mode else path.unlink()
+    assert write(path).st_mode & 0o777 == 0o600
+    assert path.stat().st_mode & 0o777 == expected and path.stat().st_mtime > 0
+
+
+@needs_links
+def test_a_link_is_followed_and_a_loop_refused(tmp_path):
+    (tmp_path / "link").symlink_to("file")
+    write(tmp_path / "link")
+    assert (tmp_path / "file").read_text() == "new"
+    (tmp_path / "loop").symlink_to("loop")
+    with pytest.raises(OSError, match=r"cannot write .*loop"):
+        write(tmp_path / "loop")
+
+
+@needs_posix
+@pytest.mark.parametrize("use", [write, storage.require_writable])
+def test_a_pipe_is_not_replaced(tmp_path, use):
+    os.mkfifo(tmp_path / "out")
+    with pytest.raises(OSError, match="out: it is a device or a pipe"):
+        use(tmp_path / "out")
+    assert [x.is_fifo() for x in tmp_path.iterdir()] == [True]
+
+
+def test_errors_name_the_file_that_they_are_about(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"cannot write .*model: "):
+        write(tmp_path / "absent" / "model")
+    with pytest.raises(OSError, match="model: No room") as caught:  # noqa: SIM117
+        with storage.replacing(tmp_path / "model"):
+            raise OSError(errno.ENOSPC, "No room")
+    assert caught.value.errno == errno.ENOSPC
+    with pytest.raises(OSError, match="input"), storage.replacing(tmp_path / "model"):
+        (tmp_path / "input").read_text()
+
+
+def test_a_file_that_another_program_holds_for_a_moment_is_waited_for(tmp_path):
+    path = tmp_path / "file"
+    write(path, "old")
+    threading.Timer(0.1, path.open().close).start()
+    write(path)
+    assert path.read_text() == "new"
+    threading.Timer(0.1, path.open().close).start()
+    storage.remove(path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_folder_that_refuses_new_files_is_asked_once(tmp_path, monkeypatch):
+    refusals = iter([PermissionError(errno.EACCES, "Permission denied")] * 2)
+
+    def refuse(*_, **__):
+        raise next(refusals)
+
+    with monkeypatch.context() as patch, pytest.raises(PermissionError, match="model: Permission"):
+        patch.setattr(os, "open", refuse)
+        storage.require_writable(tmp_path / "model")
+
+
+def test_an_output_is_claimed_until_its_run_ends_or_is_killed(tmp_path):
+    path = tmp_path / "model"
+    code = "import pathlib, sys, convolt.storage\n"
+    code += "with convolt.storage.claiming(pathlib.Path(sys.argv[1])): input('\\n')"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code, path], **pipes) as other:
+        assert other.stdout.readline()
+        with pytest.raises(OSError, match="model: another run"), storage.claiming(path):
+            pass
+        with storage.claiming(tmp_path / "other"):
+            pass
+        other.kill()
+        other.wait()
+    with storage.claiming(path), pytest.raises(OSError, match="another run"):
+        storage.claiming(path).__enter__()
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_file_system_without_locks_can_be_written_to(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr("fcntl.flock" if os.name == "posix" else "msvcrt.locking", refuse)
+    with storage.claiming(tmp_path / "model"):
+        write(tmp_path / "model")
+    assert [x.name for x in tmp_path.iterdir()] == ["model"]

@@ -5,17 +5,25 @@ from __future__ import annotations
 import hashlib
 import os
 import secrets
+import shutil
+import stat
+import sys
 import tempfile
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO, TypeVar
 
 import platformdirs
 
 CODE_CACHE_BYTES = 256 * 2**20
 _ABANDONED_SECONDS = 3600
+# On Windows, a virus scanner or a sync client that reads a file keeps it from being replaced.
+_PATIENCE_SECONDS = 10.0 if sys.platform == "win32" else 0.0
+
+_T = TypeVar("_T")
 
 
 def cache_folder(kind: str) -> Path:
@@ -27,34 +35,164 @@ def cache_folder(kind: str) -> Path:
 
 @contextmanager
 def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
-    """Give a temporary path to write to, which takes the place of `path` if all goes well.
+    """Give a private file to write to, which takes the place of `path` if all goes well.
 
-    A durable file reaches the disk first. Caches, which check what they read, need not wait.
+    It gets the permissions of the file that it replaces. A durable file reaches the disk first.
+    Caches, which check what they read, need not wait.
     """
-    path = path.resolve()
-    stem = f".{zlib.crc32(os.fsencode(path.name)):08x}"
-    temporary = path.with_name(f"{stem}.{os.getpid()}.{secrets.token_hex(4)}.partial")
-    try:
-        yield temporary
-        if durable:
-            with temporary.open("r+b") as written:
-                os.fsync(written.fileno())
-        temporary.replace(path)
-        if durable:
-            _remove_orphans(path.parent.glob(f"{stem}.*.*.partial"))
-    finally:
-        temporary.unlink(missing_ok=True)
+    temporary = _beside(path, f"{os.getpid()}.{secrets.token_hex(4)}.partial")
+    target = Path(os.path.realpath(path))
+    with _naming(path, temporary, target):
+        earlier = _plain_file(path)
+        temporary.touch(0o600 if earlier else 0o666, exist_ok=False)
+        try:
+            usual_mode = temporary.stat().st_mode
+            with suppress(OSError):  # Memory sticks and some network drives have no permissions.
+                temporary.chmod(0o600)
+            yield temporary
+            if durable:
+                with _patiently(lambda: temporary.open("r+b")) as written:
+                    os.fsync(written.fileno())
+            with suppress(OSError):
+                if earlier:
+                    _copy_permissions(target, temporary)
+                else:
+                    temporary.chmod(usual_mode)
+            _patiently(lambda: temporary.replace(target), share=1 if durable else 0.05)
+        except BaseException:
+            with suppress(OSError):
+                remove(temporary)
+            raise
+    if durable:
+        _remove_orphans(target.parent.glob(_beside(path, "*.*.partial").name))
+
+
+def remove(path: Path) -> None:
+    """Delete a file if it is there."""
+    _patiently(lambda: path.unlink(missing_ok=True))
 
 
 def require_writable(path: Path) -> None:
     """Find out now, not after hours of training, that a file cannot be written."""
-    if path.is_dir():
-        raise IsADirectoryError(f"cannot write {path}: it is a folder")
+    with _naming(path):
+        _plain_file(path)
+        temporary_file(Path(os.path.realpath(path)).parent).close()
+
+
+def temporary_file(folder: Path) -> IO[bytes]:
+    """A private file to write and read, which vanishes with its last use."""
+    if sys.platform == "win32":
+        # In a folder that it may not write to, TemporaryFile tries two billion names.
+        path = folder / f".{secrets.token_hex(8)}.partial"
+        return open(path, "x+b", opener=lambda name, flags: os.open(name, flags | os.O_TEMPORARY))
+    return tempfile.TemporaryFile(dir=folder)
+
+
+@contextmanager
+def claiming(path: Path) -> Iterator[None]:
+    """Keep other runs from claiming this output, for as long as the block or the process lasts."""
+    require_writable(path)
+    lock = _beside(path, "lock")
+    with _naming(path):
+        descriptor = _lock(lock)
     try:
-        with tempfile.TemporaryFile(dir=path.resolve().parent):
+        yield
+    finally:
+        if sys.platform != "win32":
+            with suppress(OSError):
+                lock.unlink()
+        os.close(descriptor)
+
+
+def _lock(path: Path) -> int:
+    """Open and lock a file. Where the file system has no locks, it is only opened."""
+    busy = BlockingIOError("another run is about to write it. Wait, or choose another output")
+    if sys.platform == "win32":
+        import msvcrt
+
+        descriptor = os.open(path, os.O_CREAT | os.O_RDWR | os.O_TEMPORARY)
+        try:
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        except PermissionError:
+            os.close(descriptor)
+            raise busy from None
+        except OSError:
             pass
+        return descriptor
+    import fcntl
+
+    while True:
+        anothers = path.exists() and not os.access(path, os.W_OK)
+        flags = os.O_RDONLY if anothers else os.O_CREAT | os.O_RDWR
+        descriptor = os.open(path, flags | os.O_NOFOLLOW, 0o666)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            raise busy from None
+        except OSError:
+            return descriptor
+        with suppress(FileNotFoundError):  # Its last holder may have deleted it just now.
+            if os.path.samestat(os.fstat(descriptor), path.stat()):
+                return descriptor
+        os.close(descriptor)
+
+
+def _beside(path: Path, ending: str) -> Path:
+    """A hidden file that belongs to `path`, with a short name however long that one's is."""
+    target = Path(os.path.realpath(path))
+    name = target.name if sys.platform == "linux" else target.name.casefold()
+    return target.parent / f".{zlib.crc32(os.fsencode(name)):08x}.{ending}"
+
+
+@contextmanager
+def _naming(path: Path, *aliases: Path) -> Iterator[None]:
+    """Have errors name the user's file. With `aliases`, those about other files are left alone."""
+    try:
+        yield
     except OSError as error:
-        raise type(error)(f"cannot write {path}: {error.strerror}") from error
+        if aliases and error.filename and str(error.filename) not in map(str, (path, *aliases)):
+            raise
+        named = type(error)(f"cannot write {path}: {error.strerror or error}")
+        named.errno = error.errno
+        raise named from error
+
+
+def _plain_file(path: Path) -> bool:
+    """Whether there is a file to replace. Anything else of that name is refused."""
+    try:
+        mode = path.stat().st_mode
+    except FileNotFoundError:
+        return False
+    if stat.S_ISDIR(mode):
+        raise IsADirectoryError("it is a folder")
+    if not stat.S_ISREG(mode):
+        raise OSError("it is a device or a pipe, not a file")
+    if sys.platform == "win32" and not mode & stat.S_IWRITE:
+        raise PermissionError("it is read-only")
+    return True
+
+
+def _copy_permissions(source: Path, copy: Path) -> None:
+    status = source.stat()
+    if sys.platform != "win32":
+        with suppress(OSError):
+            os.chown(copy, -1, status.st_gid)
+            os.chown(copy, status.st_uid, -1)
+    if copy.stat().st_gid == status.st_gid:
+        shutil.copystat(source, copy)  # With Linux's access control lists, but also the times.
+        os.utime(copy)
+    else:  # What one group was allowed is not passed to another.
+        copy.chmod(status.st_mode & ~stat.S_IRWXG)
+
+
+def _patiently(action: Callable[[], _T], *, share: float = 1) -> _T:
+    deadline = time.monotonic() + _PATIENCE_SECONDS * share
+    while time.monotonic() < deadline:
+        with suppress(PermissionError):
+            return action()
+        time.sleep(0.02)
+    return action()
 
 
 def _remove_orphans(temporaries: Iterable[Path]) -> None:

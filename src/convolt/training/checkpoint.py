@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import time
+import warnings
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Any
 from convolt.archive import open_archive, write_archive
 from convolt.backends.device import Arrays
 from convolt.graph import Array
-from convolt.storage import require_writable
+from convolt.storage import remove, require_writable
 
 _KIND = "checkpoint"
 _LONGEST_GAP = 50.0
@@ -33,6 +34,14 @@ class Checkpoint:
     settings: Mapping[str, Any] = field(default_factory=dict)
     keep: bool = False
 
+    def remove(self) -> None:
+        """Delete the file. The work is done by now, so a failure is only a warning."""
+        try:
+            remove(Path(self.path))
+        except OSError as error:
+            message = f"cannot delete the checkpoint {self.path}, which is no longer needed"
+            warnings.warn(f"{message}: {error.strerror}", stacklevel=2)
+
 
 class Saver:
     """Reads and writes one run's checkpoint, and knows when the next is due."""
@@ -41,6 +50,7 @@ class Saver:
         self.path, self.keep = Path(checkpoint.path), checkpoint.keep
         self._settings = json.loads(json.dumps({**checkpoint.settings, **settings}))
         self._saved_at, self._cost = time.monotonic(), 0.0
+        self._has_warned = False
         require_writable(self.path)
 
     def open(self, resume: bool) -> tuple[dict[str, Any], dict[str, Array]] | None:
@@ -57,10 +67,13 @@ class Saver:
                 f"{self.path} holds an unfinished run: resume it (--resume, or resume=True), "
                 "or delete the file to start anew"
             )
+        # An earlier version of Convolt recorded other settings than this one does.
+        migrated = archive.description.get("migrated")
         differences = [
             _difference(name, settings.get(name), self._settings.get(name))
             for name in settings | self._settings
             if settings.get(name) != self._settings.get(name)
+            and not (migrated and (name not in settings or name not in self._settings))
         ]
         if differences:
             raise ValueError(
@@ -74,10 +87,19 @@ class Saver:
         return time.monotonic() - self._saved_at >= gap
 
     def save(self, state: Mapping[str, Any], arrays: Arrays) -> None:
+        """A checkpoint only guards against a crash, so failing to write it does not cause one."""
         began = time.monotonic()
-        write_archive(self.path, _KIND, {"settings": self._settings, "state": state}, arrays)
+        try:
+            write_archive(self.path, _KIND, {"settings": self._settings, "state": state}, arrays)
+        except OSError as error:
+            if not self._has_warned:
+                self._has_warned = True
+                warnings.warn(f"training goes on without a new checkpoint: {error}", stacklevel=2)
         self._saved_at = time.monotonic()
         self._cost = self._saved_at - began
+
+    def remove(self) -> None:
+        Checkpoint(self.path).remove()
 
 
 def _difference(name: str, then: object, now: object) -> str:
