@@ -7,7 +7,7 @@ import mmap
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -76,11 +76,8 @@ def prefetch(array: Array, rows: Array) -> None:
 
     A step that meets a row still on the disk would otherwise wait for it, one row at a time.
     """
-    mapping: object = array
-    while isinstance(mapping, np.ndarray):
-        mapping = mapping.base
     large = array.nbytes > _LARGEST_IN_MEMORY and array.flags.c_contiguous
-    if large and isinstance(mapping, mmap.mmap) and hasattr(mmap, "MADV_WILLNEED"):
+    if large and (mapping := _mapping(array)) and hasattr(mmap, "MADV_WILLNEED"):
         first = array.ctypes.data - np.frombuffer(mapping, np.uint8).ctypes.data
         length = array.strides[0]
         starts = (first + rows.astype(np.int64) * length).tolist()
@@ -94,11 +91,21 @@ def _advise(mapping: mmap.mmap, starts: list[int], length: int) -> None:
         mapping.madvise(mmap.MADV_WILLNEED, start - early, length + early)
 
 
-def converted(array: Array, dtype: DTypeLike) -> Array:
-    """The array as a C-contiguous one of this type, in bounded memory."""
-    if array.dtype == dtype and array.flags.c_contiguous:
+def converted(
+    array: Array, dtype: DTypeLike, change: Callable[[Array], Array] | None = None
+) -> Array:
+    """The array as a C-contiguous one of this type, in bounded memory, with each block changed."""
+    if array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned and not change:
         return array
-    copy = allocate(array.shape, dtype)
+    # The copy of a mapped file may be larger than memory.
+    copy = (allocate if _mapping(array) else np.empty)(array.shape, dtype)
     for block in blocks(array):
-        copy[block] = array[block]
+        copy[block] = change(array[block]) if change else array[block]
     return copy
+
+
+def _mapping(array: Array) -> mmap.mmap | None:
+    base: object = array
+    while isinstance(base, np.ndarray):
+        base = base.base
+    return base if isinstance(base, mmap.mmap) else None

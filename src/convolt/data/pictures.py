@@ -16,6 +16,10 @@ from convolt.graph import Array
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+PICTURE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp", ".gif"),
+    *(".avif", ".heic", ".heif", ".pbm", ".pgm", ".ppm", ".pnm", ".dcm", ".dicom"),
+)
 MAX_PIXELS = 256_000_000
 DEEP_WHITE = 65535
 TWELVE_BIT_WHITE = 4095
@@ -23,7 +27,7 @@ DEEP_MODES = ("I;16", "I;16L", "I;16B", "I;16N", "I", "F")
 GREY_MODES = ("1", "L", "LA", "La", *DEEP_MODES)
 
 # Only these decoders ever see a user's file. Some of Pillow's others start programs.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF")
 _TOO_LARGE = f"it has more than {MAX_PIXELS // 10**6} megapixels"
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
