@@ -1,8 +1,13 @@
 """Checks any function of graph values, and its gradients, against the float64 reference."""
 
+from functools import cache
+from unittest import mock
+
 import numpy as np
 
 from convolt import graph
+from convolt.backends import cpu
+from convolt.backends.cpu import native
 
 from reference import ReferenceDevice
 
@@ -15,12 +20,36 @@ def evaluate(device, program, arrays, batch):
     return device.compile(program, batch).run(arrays, np.arange(count))
 
 
-def assert_close(actual, expected, tolerance=1e-4):
-    """Errors are measured against the largest expected value."""
+def with_and_without_guards(run):
+    """`run(guard)` gives arrays. Guards show stray accesses, but users' plans reuse memory."""
+    with mock.patch.object(native, "assemble", cache(native.assemble)):  # The code is the same.
+        guarded, plain = run(True), run(False)
+    for name, array in guarded.items():
+        np.testing.assert_array_equal(plain[name], array, f"{name}, with memory reused")
+    return plain
+
+
+def evaluate_strictly(device, program, arrays, batch):
+    def run(guard):
+        device.guard = cpu.GUARD_BYTES * guard
+        return evaluate(device, program, arrays, batch)
+
+    if isinstance(device, cpu.CpuDevice):
+        return with_and_without_guards(run)
+    return evaluate(device, program, arrays, batch)
+
+
+def assert_close(actual, expected, tolerance=1e-4, *, tipped=None, least_scale=1e-6):
+    """Each array's errors are measured against its largest expected value.
+
+    `tipped` has the reference's results with near-ties reversed. What that changes is allowed for.
+    """
     assert actual.keys() == expected.keys()
     for name, wanted in expected.items():
-        scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1e-6)
-        np.testing.assert_allclose(actual[name], wanted, 0, tolerance * scale, err_msg=name)
+        allowed = tolerance * np.abs(wanted[np.isfinite(wanted)]).max(initial=least_scale)
+        if tipped:
+            allowed += 2 * np.abs(tipped[name] - wanted).max()
+        np.testing.assert_allclose(actual[name], wanted, 0, allowed, err_msg=name)
 
 
 def with_gradients(function, shapes, seed, count):
@@ -47,12 +76,26 @@ def with_gradients(function, shapes, seed, count):
 def check(device, function, *shapes, batch=3, count=None, seed=0, tolerance=1e-4):
     program, arrays = with_gradients(function, shapes, seed, count or batch)
     expected = evaluate(ReferenceDevice(), program, arrays, batch)
-    assert_close(evaluate(device, program, arrays, batch), expected, tolerance)
+    assert_close(evaluate_strictly(device, program, arrays, batch), expected, tolerance)
 
 
-def check_finite_differences(function, *shapes, count=2, seed=0):
+def slope_of(function):
+    """A function made of another's gradients, so that its own are second derivatives."""
+
+    def slope(*inputs):
+        found = graph.gradients(function(*inputs) ** 2, inputs)
+        return sum(graph.reduce_sum(x * graph.constant(waves(x))) for x in found)
+
+    def waves(x):
+        return np.cos(np.arange(x.size)).reshape(x.shape[x.batched :])
+
+    return slope
+
+
+def check_finite_differences(function, *shapes, count=2, seed=0, variables=()):
     """The gradient rules, on the reference, against the slope along a random direction."""
     program, arrays = with_gradients(function, shapes, seed, count)
+    arrays.update(variables)
     gradients = evaluate(ReferenceDevice(), program, arrays, count)
     executable = ReferenceDevice().compile(program, count)
 

@@ -5,6 +5,8 @@ import numpy as np
 from convolt.backends import Device, Executable
 from convolt.graph import leaves, pointwise, pooling, products, shapes
 
+NEAR_TIE = 3e-6
+EXTREMES = pointwise.Pointwise("maximum"), pointwise.Pointwise("minimum")
 POINTWISE = {
     "add": np.add,
     "subtract": np.subtract,
@@ -90,12 +92,17 @@ def pool(x, function, window):
     return windows(x, window, 0.0).sum(axis=0)
 
 
-def pool_gradient(x, upstream, function, window):
-    first_maximum = windows(x, window, -np.inf).argmax(axis=0)
+def unpool(x, upstream, window, contest=None):
+    """Each window's gradient goes to the tap with the first maximum in `contest`, or to all."""
+    winners = None if contest is None else contest.argmax(axis=0)
     gradient = padded(np.zeros(x.shape), window)
     for number, (_, pixels) in enumerate(taps(gradient, window)):
-        pixels += upstream if function == "sum" else np.where(first_maximum == number, upstream, 0)
+        pixels += upstream if winners is None else np.where(winners == number, upstream, 0)
     return unpadded(gradient, window)
+
+
+def pool_gradient(x, upstream, function, window):
+    return unpool(x, upstream, window, windows(x, window, -np.inf) if function == "max" else None)
 
 
 def gather(x, indices, axis):
@@ -140,7 +147,30 @@ def primitive(op, inputs, count):
     raise NotImplementedError(op)
 
 
-def step(program, variables, tables, rows, arguments):
+def near(gap, x):
+    """Where float32's rounding of `x` could close a gap. Exact ties are decided by rule."""
+    return (gap != 0) & (abs(gap) < NEAR_TIE * abs(x[np.isfinite(x)]).max(initial=0))
+
+
+def tipped(node, values, count):
+    """A node's value if every near-tie in it went the other way."""
+    inputs = [values[x] for x in node.inputs]
+    match node.op:
+        case pointwise.Pointwise("less" | "less_equal" | "equal") if inputs[0].dtype == float:
+            # The gradient of maximum(a, b) compares the result with b, which hides a near miss.
+            a, b = (
+                values[x.inputs[0] if x.op in EXTREMES and x.inputs[1] is other else x]
+                for x, other in (node.inputs, node.inputs[::-1])
+            )
+            return primitive(node.op, inputs, count) ^ near(a - b, np.append(a, b))
+        case pooling.PoolGradient("max", window):
+            seen = windows(inputs[0], window, -np.inf)
+            runners_up = near(seen - seen.max(axis=0), seen)
+            return unpool(inputs[0], inputs[1], window, np.where(runners_up, np.inf, seen))
+    return primitive(node.op, inputs, count)
+
+
+def step(program, variables, tables, rows, arguments, tip_ties=False):
     """The value of every node in one step."""
     values = {}
     for node in program.nodes:
@@ -159,14 +189,19 @@ def step(program, variables, tables, rows, arguments):
                 result = len(rows)
             case _:
                 with np.errstate(all="ignore"):
-                    result = primitive(node.op, [values[x] for x in node.inputs], len(rows))
+                    if tip_ties:
+                        result = tipped(node, values, len(rows))
+                    else:
+                        result = primitive(node.op, [values[x] for x in node.inputs], len(rows))
         values[node] = np.asarray(result).astype(float if node.dtype == "float32" else node.dtype)
     return values
 
 
 class ReferenceDevice(Device):
-    def __init__(self):
-        self.variables = {}
+    """With `tip_ties`, it shows how much the results depend on decisions that rounding can tip."""
+
+    def __init__(self, tip_ties=False):
+        self.variables, self.tip_ties = {}, tip_ties
 
     def write(self, name, array):
         self.variables[name] = np.array(array)
@@ -178,20 +213,20 @@ class ReferenceDevice(Device):
         del self.variables[name]
 
     def compile(self, program, batch):
-        return ReferenceExecutable(program.simplified(), batch, self.variables)
+        return ReferenceExecutable(program.simplified(), batch, self.variables, self.tip_ties)
 
 
 class ReferenceExecutable(Executable):
-    def __init__(self, program, batch, variables):
+    def __init__(self, program, batch, variables, tip_ties):
         super().__init__(program, batch)
-        self.variables = variables
+        self.variables, self.tip_ties = variables, tip_ties
 
     def _run(self, tables, order, arguments):
         outputs = {name: [] for name in self.program.outputs}
         for number, start in enumerate(range(0, len(order), self.batch)):
             own = {name: column[number] for name, column in arguments.items()}
             rows = order[start : start + self.batch]
-            values = step(self.program, self.variables, tables, rows, own)
+            values = step(self.program, self.variables, tables, rows, own, self.tip_ties)
             for name, node in self.program.outputs.items():
                 outputs[name].append(values[node] if node.batched else values[node][None])
             self.variables.update({name: values[x] for name, x in self.program.updated.items()})

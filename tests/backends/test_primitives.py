@@ -1,9 +1,11 @@
 """Every primitive and its gradient, on every backend and target, against the reference."""
 
+from functools import partial
+
 import cases
 import numpy as np
 import pytest
-from agreement import assert_close, check, evaluate
+from agreement import assert_close, check, evaluate, evaluate_strictly, slope_of
 
 from convolt import graph
 from convolt.backends import open_device
@@ -18,7 +20,6 @@ BACKENDS = [*host_targets(), "xla"]
 def backend(request, monkeypatch):
     if request.param != "xla":
         monkeypatch.setenv("CONVOLT_TARGET", request.param)
-    monkeypatch.setenv("CONVOLT_GUARD", "1")
     return request.param
 
 
@@ -37,9 +38,35 @@ def test_values_and_gradients(backend, device, kind, number):
     check(device, *case, batch=batch, count=count, seed=seed)
 
 
+@pytest.mark.parametrize("kind", [cases.conv, cases.winograd, cases.pool], ids=lambda x: x.__name__)
+@pytest.mark.parametrize("name", ["cpu", "xla"])
+def test_second_derivatives(name, kind):
+    (function, *shapes), _, _ = cases.draw(kind, 2)
+    check(open_device(name), slope_of(function), *shapes, batch=2, tolerance=3e-4)
+
+
+@pytest.mark.parametrize("pool", [graph.max_pool, partial(graph.average_pool, count_padding=True)])
+@pytest.mark.parametrize(("axes", "sizes"), [(3, (2, 4)), ((), (2, 3)), ((), (6, 2))])
+def test_pools_with_different_windows_meet_in_one_gradient(pool, axes, sizes):
+    def function(x):
+        sources = graph.reduce_sum(x, axes, keepdims=True), x
+        windows = (graph.Window((size, size), (size, size)) for size in sizes)
+        pooled = map(pool, sources, windows)
+        return graph.concat([graph.reshape(y, (graph.BATCH, y.size)) for y in pooled])
+
+    check(open_device("cpu"), function, (graph.BATCH, 12, 12, 4), batch=8)
+
+
+def test_equality_is_pointwise(device):
+    x = graph.rows("x", [4])
+    outputs = {"same": x == 0, "other": np.float32(-1) != x, "own": x != x}
+    found = evaluate(device, graph.Program(outputs), {"x": np.float32([[0, -1, 2, np.nan]])}, 1)
+    assert np.concatenate([*found.values()]).tolist() == [[1, 0, 0, 0], [1, 0, 1, 1], [0, 0, 0, 1]]
+
+
 def agree(device, program, arrays, batch, tolerance=1e-6):
     expected = evaluate(ReferenceDevice(), program, arrays, batch)
-    assert_close(evaluate(device, program, arrays, batch), expected, tolerance)
+    assert_close(evaluate_strictly(device, program, arrays, batch), expected, tolerance)
 
 
 def test_exp_and_log_over_their_whole_range(device):

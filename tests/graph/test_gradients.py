@@ -1,11 +1,11 @@
 import cases
 import numpy as np
 import pytest
-from agreement import check_finite_differences, evaluate
+from agreement import check_finite_differences, evaluate, slope_of
 
-from convolt import graph
+from convolt import graph, nn
 from convolt.graph import BATCH, GraphError, Window
-from convolt.graph.value import ancestors
+from convolt.graph.value import Op, ancestors
 
 from reference import ReferenceDevice
 
@@ -15,6 +15,34 @@ from reference import ReferenceDevice
 def test_rules_match_finite_differences(kind, seed):
     case, _, _ = cases.draw(kind, seed)
     check_finite_differences(*case, seed=seed)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("kind", [*cases.KINDS[:2], *cases.KINDS[3:]], ids=lambda x: x.__name__)
+def test_second_derivatives_match_finite_differences(kind, seed):
+    (function, *shapes), _, _ = cases.draw(kind, seed)
+    check_finite_differences(slope_of(function), *shapes, seed=seed)
+
+
+@pytest.mark.parametrize("shape", [(3,), (4, 5, 3)])
+def test_second_derivatives_through_batch_norm(shape):
+    def function(x):
+        trace = nn.trace([nn.BatchNorm(activation="tanh")], x, training=True)
+        return trace.output
+
+    weights = {"batch_norm1.scale": [0.5, 1, 2], "batch_norm1.offset": [0.3, -1, 0]}
+    check_finite_differences(slope_of(function), (BATCH, *shape), count=4, variables=weights)
+
+
+def test_a_missing_rule_is_an_error():
+    class Opaque(Op):
+        def infer(self, inputs):
+            return inputs[0].shape, "float32"
+
+    x, indices = graph.rows("x", [3]), graph.rows("indices", [2], "int32")
+    for y in (Opaque()(x), graph.gather(x, indices, 1), graph.cast(indices, "float32")):
+        with pytest.raises(GraphError, match="has no gradient"):
+            graph.gradients(y, [x, indices])
 
 
 def slope(function, x):
@@ -62,6 +90,7 @@ def test_deep_graphs_need_no_recursion():
         (lambda x: x + graph.row_numbers(), "use cast"),
         (lambda x: graph.max_pool(graph.reshape(x, (BATCH, 2, 3, 1)), Window((3, 3))), "not fit"),
         (lambda x: 1 if x > 0 else 0, "where"),
+        (lambda x: 1 if x == 0 else 0, "where"),
     ],
 )
 def test_mistakes_are_named(build, message):

@@ -100,6 +100,16 @@ def test_activations_match_and_become_their_own_operators(name, path):
     assert name == "softplus" or not {"Exp", "Max", "Min", "Where"} & set(operators)
 
 
+def test_a_gate_is_not_written_in_the_form_that_opencv_takes_for_hard_swish(path):
+    layers = [nn.Conv(8, 1, activation="hard_swish"), nn.SqueezeExcite(gate="hard_sigmoid")]
+    check_layers(path, layers, (4, 4, 3))
+    nodes = onnx.load(path).graph.node
+    sources = {x.output[0]: x.input[0] for x in nodes if x.op_type == "HardSigmoid"}
+    products = [x.input for x in nodes if x.op_type == "Mul" and x.input[1] in sources]
+    assert len(sources) == 2
+    assert [a == sources[b] for a, b in products] == [True]
+
+
 def test_a_function_that_is_nearly_an_activation_is_kept_as_written(path):
     x = graph.rows("x", (3,))
     outputs = {

@@ -2,8 +2,10 @@ import math
 
 import numpy as np
 import pytest
+from agreement import evaluate
 
 from convolt import Model, graph, nn
+from convolt.backends import open_device
 
 erf = np.vectorize(math.erf)
 DEFINITIONS = {
@@ -38,6 +40,18 @@ def test_value_and_slope_in_float32_from_tiny_to_huge_inputs(name):
     slope = (define(exact + nudge) - define(exact - nudge)) / (2 * nudge)
     np.testing.assert_allclose(found["y"][0], define(exact), rtol=2e-6, atol=1e-6)
     np.testing.assert_allclose(found["slope"][0], slope, atol=3e-5)
+
+
+@pytest.mark.parametrize("name", DEFINITIONS)
+def test_second_derivative(name):
+    smooth = name in ("sigmoid", "tanh", "softplus", "gelu", "silu")
+    points = np.float32([-100, *np.linspace(-7.1, 7.1, 40), 100, *[0] * smooth])
+    x = graph.rows("x", points.shape)
+    (slope,) = graph.gradients(nn.activate(name, x), [x])
+    program = graph.Program({"curvature": graph.gradients(slope, [x])[0]})
+    found = evaluate(open_device("cpu"), program, {"x": points[None]}, 1)["curvature"][0]
+    below, at, above = (DEFINITIONS[name](points.astype(float) + step) for step in (-1e-3, 0, 1e-3))
+    np.testing.assert_allclose(found, (below - 2 * at + above) / 1e-6, atol=5e-5)
 
 
 def test_tanh_keeps_its_digits_near_zero():

@@ -77,6 +77,12 @@ class ConvInputGradient(Op):
     def infer(self, inputs: Sequence[Value]) -> tuple[Shape, DType]:
         return self.shape, "float32"
 
+    def gradient(self, result: Value, upstream: Value, index: int) -> Value:
+        output_gradient, kernel = result.inputs
+        if index == 0:
+            return Conv(self.window, self.groups)(upstream, kernel)
+        return ConvKernelGradient(self.window, self.groups)(upstream, output_gradient)
+
 
 @dataclass(frozen=True)
 class ConvKernelGradient(Op):
@@ -88,6 +94,12 @@ class ConvKernelGradient(Op):
     def infer(self, inputs: Sequence[Value]) -> tuple[Shape, DType]:
         x, upstream = inputs
         return (*self.window.size, x.shape[3] // self.groups, upstream.shape[3]), "float32"
+
+    def gradient(self, result: Value, upstream: Value, index: int) -> Value:
+        x, output_gradient = result.inputs
+        if index == 0:
+            return ConvInputGradient(self.window, self.groups, x.shape)(output_gradient, upstream)
+        return Conv(self.window, self.groups)(x, upstream)
 
 
 def matmul(a: Value, b: Value, *, transpose_a: bool = False, transpose_b: bool = False) -> Value:

@@ -85,7 +85,7 @@ class Slice(Op):
         return resized(x.shape, self.axis, self.stop - self.start), x.dtype
 
     def gradient(self, result: Value, upstream: Value, index: int) -> Value:
-        return among_zeros(upstream, self.axis, self.start, result.inputs[0].shape[self.axis])
+        return pad(upstream, self.axis, self.start, result.inputs[0].shape[self.axis])
 
 
 @dataclass(frozen=True)
@@ -190,13 +190,13 @@ def concat(values: Sequence[Value], axis: int = -1) -> Value:
     return values[0] if len(values) == 1 else Concat(_axis(values[0], axis))(*values)
 
 
-def among_zeros(x: Value, axis: int, start: int, size: int) -> Value:
+def pad(x: Value, axis: int, start: int, size: int, fill: float = 0) -> Value:
     """An axis of `size` elements, with those of `x` from `start` on: the reverse of `narrow`."""
 
-    def zeros(count: int) -> list[Value]:
-        return [broadcast(leaves.constant(0), resized(x.shape, axis, count))] if count else []
+    def filled(count: int) -> list[Value]:
+        return [broadcast(leaves.constant(fill), resized(x.shape, axis, count))] if count else []
 
-    return concat([*zeros(start), x, *zeros(size - start - x.shape[axis])], axis)
+    return concat([*filled(start), x, *filled(size - start - x.shape[axis])], axis)
 
 
 def gather(x: Value, indices: Value, axis: int) -> Value:

@@ -8,8 +8,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, cast
 
+import numpy as np
 from numpy.typing import NDArray
 
 BATCH = -1
@@ -36,8 +37,8 @@ class Op(ABC):
         """Check the inputs, and give the result's shape and type."""
 
     def gradient(self, result: Value, upstream: Value, index: int) -> Value | None:
-        """The gradient for `result.inputs[index]`, or None where none flows."""
-        return None
+        """The gradient for `result.inputs[index]`, or None where it is truly zero."""
+        raise GraphError(f"{type(self).__name__} has no gradient for its input {index}")
 
     def __call__(self, *inputs: Value) -> Value:
         return Value(self, inputs)
@@ -126,11 +127,25 @@ class Value:
     def __ge__(self, other: Operand) -> Value:
         return pointwise.apply("less_equal", other, self)
 
+    def __eq__(self, other: object) -> Value:  # type: ignore[override]
+        if not isinstance(other, _COMPARABLE):
+            return NotImplemented
+        return pointwise.equal(self, cast(Operand, other))
+
+    def __ne__(self, other: object) -> Value:  # type: ignore[override]
+        same = self.__eq__(other)
+        return same if same is NotImplemented else 1 - same
+
+    __hash__ = object.__hash__  # Sets and dicts still find a value, by its identity.
+
     def __xor__(self, other: Operand) -> Value:
         return pointwise.apply("xor", self, other)
 
     def __rshift__(self, other: Operand) -> Value:
         return pointwise.apply("shift_right", self, other)
+
+
+_COMPARABLE = Value, int, float, np.generic, np.ndarray, list, tuple
 
 
 def format_shape(shape: Shape) -> str:

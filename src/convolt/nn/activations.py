@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable
 from typing import TypeAlias
 
+from convolt.display.text import lines
 from convolt.errors import ArgumentError, choice
 from convolt.graph import Value, exp, log, maximum, minimum, where, with_gradient
 
@@ -47,7 +48,7 @@ def checked_activation(what: str, value: object) -> ActivationLike:
         advice = "One of your own must first be defined with @register_activation."
         if str(value) in ("softmax", "linear"):
             advice = "Leave it out: a model gives raw scores, and the loss applies any softmax."
-        raise ArgumentError(f"{error}\n{advice}") from None
+        raise ArgumentError(lines(error, advice)) from None
 
 
 def activate(activation: ActivationLike, x: Value) -> Value:
@@ -128,7 +129,8 @@ def _normal_tail(x: Value) -> tuple[Value, Value, Value]:
 
     Formula 26.2.17 of Abramowitz and Stegun, which is off by less than 1e-7.
     """
-    distance = minimum(abs(x), 12)
+    # The slope of `abs` at 0 is 0, which would lose the second derivative there.
+    distance = minimum(with_gradient(abs(x), [x], lambda g: [where(x > 0, g, -g)]), 12)
     density = exp(distance * distance * -0.5) * (1 / math.sqrt(2 * math.pi))
     t = 1 / (1 + 0.2316419 * distance)
     polynomial = t * 1.330274429

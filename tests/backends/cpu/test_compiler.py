@@ -40,8 +40,7 @@ def test_the_driver_compiles_for_neon():
         (130, 1, "winograd both gradients"),
     ],
 )
-def test_each_form_of_winograd_is_taken_and_right(side, batch, expected, monkeypatch):
-    monkeypatch.setenv("CONVOLT_GUARD", "1")
+def test_each_form_of_winograd_is_taken_and_right(side, batch, expected):
     window = Window.over((side, side), (3, 3), (1, 1), (1, 1), "same")
     function, *shapes = cases.convolution(window, (side, side), 33, 48)
     program, _ = with_gradients(function, shapes, 0, batch)
@@ -80,8 +79,7 @@ def test_an_unknown_target_is_refused(monkeypatch):
 
 
 @pytest.mark.parametrize("batch", [1, 9, 20])
-def test_large_dense_weights_are_not_transposed_on_the_way_back(batch, monkeypatch):
-    monkeypatch.setenv("CONVOLT_GUARD", "1")
+def test_large_dense_weights_are_not_transposed_on_the_way_back(batch):
     shapes = (graph.BATCH, 1100), (1100, 700)
 
     def dense(x, weights):

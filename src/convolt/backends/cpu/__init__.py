@@ -17,7 +17,7 @@ from convolt.backends.device import Device
 from convolt.graph import Array, Program
 
 MOST_THREADS = 1024
-_GUARD_BYTES = 512
+GUARD_BYTES = 512
 
 
 class CpuDevice(Device):
@@ -26,7 +26,7 @@ class CpuDevice(Device):
             raise ValueError(f"threads must be from 1 to {MOST_THREADS}, not {threads!r}")
         self.threads = int(threads or machine.available_cores())
         self.target = default_target()
-        self._guard = _GUARD_BYTES if os.environ.get("CONVOLT_GUARD") else 0
+        self.guard = GUARD_BYTES if os.environ.get("CONVOLT_GUARD") else 0
         self._variables = Variables()
 
     def write(self, name: str, array: Array) -> None:
@@ -49,11 +49,11 @@ class CpuDevice(Device):
         def build() -> bytes:
             from convolt.backends.cpu import compiler, linker
 
-            schedule = compiler.schedule(program, batch, self.target, self._guard)
+            schedule = compiler.schedule(program, batch, self.target, self.guard)
             self._require_room(program, batch, schedule.shared.size, schedule.private.size)
             return marshal.dumps(tuple(linker.link(schedule)))
 
-        key = program.digest, batch, self.target, self._guard
+        key = program.digest, batch, self.target, self.guard
         plan = Plan(*marshal.loads(code_cache.cached(key, build)))
         self._require_room(program, batch, plan.shared_bytes, plan.private_bytes)
         return CpuExecutable(program, batch, plan, self.target, self._variables, self.threads)

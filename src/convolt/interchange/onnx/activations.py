@@ -47,7 +47,8 @@ _ACTIVATIONS: tuple[Activation, ...] = (
     lambda onnx, x: onnx.add("Tanh", x),
     lambda onnx, x: onnx.add("Sigmoid", x),
     lambda onnx, x: onnx.add("Mul", x, onnx.add("Sigmoid", x)),
-    _hard_sigmoid,
+    # OpenCV takes any Mul(a, HardSigmoid(b)) for hard-swish, unless a node stands between them.
+    lambda onnx, x: onnx.add("Identity", _hard_sigmoid(onnx, x)),
     lambda onnx, x: onnx.add("Mul", x, _hard_sigmoid(onnx, x)),
     _gelu,
 )

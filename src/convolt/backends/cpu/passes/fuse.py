@@ -110,16 +110,23 @@ class _Fuser:
         related = [
             self.loop_of[x] for x in nodes if x in self.loop_of and domain_of(x.shape) == domain
         ]
+        # A loop's axes follow one window, so any other repeat is written out first.
+        repeats = [x for x in loaded if isinstance(x.op, Repeat)]
+        window = next((x.op for x in repeats if x.shape == domain), None)
+        in_place = {x for x in repeats if x.shape == domain and x.op == window}
         related = [x for x in related if self.places[x][0] == section and x.domain == domain]
+        related = [x for x in related if not (window and x.repeats) or Repeat(x.window) == window]
+
+        def read(x: Value) -> View:
+            return self._view(x.inputs[0] if x in in_place else x, section)
+
         loop = max(related, key=self.places.__getitem__, default=None)
-        views = {
-            x: self._view(_as_read(x), section) for x in loaded if not (loop and x in loop.values)
-        }
+        views = {x: read(x) for x in loaded if not (loop and x in loop.values)}
         needs = [self.places[x.buffer] for x in views.values() if x.buffer in self.places]
         if loop is None or any(place >= self.places[loop] for place in needs):
-            views = {x: self._view(_as_read(x), section) for x in loaded}
+            views = {x: read(x) for x in loaded}
             self._append(loop := LoopBuilder(domain, node.label), section)
-        loop.add(nodes, views)
+        loop.add(nodes, views, in_place)
         self.loop_of.update((x, loop) for x in nodes if domain_of(x.shape) == domain)
         self._store_from(loop, node, view, reduction)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, KeysView, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import repeat
 from typing import NamedTuple
@@ -37,7 +37,7 @@ class View(NamedTuple):
         return self._replace(strides=tuple(stride * step * (n != 1) for n, stride, step in axes))
 
 
-def expression(root: Value, stops: Callable[[Value], bool]) -> tuple[list[Value], list[Value]]:
+def expression(root: Value, stops: Callable[[Value], bool]) -> tuple[list[Value], KeysView[Value]]:
     """The nodes from those where `stops` holds up to the root, in order; and those nodes alone."""
     is_stop: dict[Value, bool] = {}
     pending = [root]
@@ -47,7 +47,7 @@ def expression(root: Value, stops: Callable[[Value], bool]) -> tuple[list[Value]
             is_stop[node] = stops(node)
             pending += () if is_stop[node] else node.inputs
     nodes = sorted(is_stop, key=lambda node: node.serial)
-    return nodes, [node for node in nodes if is_stop[node]]
+    return nodes, dict.fromkeys(node for node in nodes if is_stop[node]).keys()
 
 
 def domain_of(shape: Shape) -> Shape:
@@ -67,7 +67,7 @@ class LoopBuilder:
     repeats: list[Step] = field(default_factory=list)
     window: Pair = (1, 1)
 
-    def add(self, nodes: Sequence[Value], views: Mapping[Value, View]) -> None:
+    def add(self, nodes: Sequence[Value], views: Mapping[Value, View], repeats: set[Value]) -> None:
         """Add values, inputs first. Those with a view are loaded, and the others computed."""
         for node in nodes:
             if node in self.values:
@@ -76,7 +76,7 @@ class LoopBuilder:
             match node.op:
                 case _ if node in views:
                     self.steps.append(self._access(views[node], self.inputs, 0))
-                    if isinstance(node.op, Repeat):
+                    if node in repeats and isinstance(node.op, Repeat):
                         self.repeats.append(self.steps[-1])
                         self.window = node.op.size
                 case Constant() as constant:

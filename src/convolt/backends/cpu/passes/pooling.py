@@ -43,13 +43,8 @@ class Pooling:
         function, window = op.function, op.window
         _, *winners = self.forward(Pool(function, window), source, x)
         shape, repeat = padded(x, window.padding).shape, Repeat(window.size)
-        # Windows that tile the pictures make it pointwise. One loop can take only one such window.
-        rivals = {other.window for y, other in self.unpooled if y.shape == x.shape}
-        if (
-            window.stride == window.size
-            and repeat(upstream).shape == shape == x.shape
-            and len(rivals) == 1
-        ):
+        if window.stride == window.size and repeat(upstream).shape == shape == x.shape:
+            # Windows that tile the pictures make it pointwise.
             if not winners:
                 return repeat(upstream)
             taps = np.arange(math.prod(window.size)).reshape(*window.size, 1)

@@ -17,7 +17,7 @@ from convolt.backends.cpu.passes.layout import Weights, padded_to
 from convolt.backends.cpu.target import Target
 from convolt.graph import Program, Value, Window
 from convolt.graph.products import Conv, ConvInputGradient, ConvKernelGradient
-from convolt.graph.shapes import among_zeros, resized
+from convolt.graph.shapes import pad, resized
 from convolt.graph.window import Pair
 
 _Form = Callable[[Value, Value], Value]
@@ -84,7 +84,7 @@ def _widened(x: Value, kernel: Value, window: Window, copies: int) -> Value:
     wider = replace(
         window, size=(height, width + (copies - 1) * across), stride=(down, copies * across)
     )
-    shifted = [among_zeros(kernel, 1, copy * across, wider.size[1]) for copy in range(copies)]
+    shifted = [pad(kernel, 1, copy * across, wider.size[1]) for copy in range(copies)]
     result = graph.conv(x, graph.concat(shifted), wider)
     return graph.reshape(result, window.output_shape(x, kernel.shape[3]))
 
@@ -104,7 +104,7 @@ def _in_parts(x: Value, kernel: Value, window: Window, parts: Pair) -> Value:
     x = padded_to(x, (top, left), (height, width))
     for axis, taps in ((1, columns), (0, rows)):
         count, turns = parts[axis], window.stride[axis] > 1
-        kernel = among_zeros(kernel, axis, 0, count * taps)
+        kernel = pad(kernel, axis, 0, count * taps)
         kernel = _to_channels(kernel, axis, 2, count, taps, turns)
         x = _to_channels(x, axis + 1, 3, count, taps, turns)
     return graph.conv(x, kernel, Window((rows, columns)))
