@@ -1,12 +1,19 @@
-"""How much of this computer a program may use, inside a container too."""
+"""How much of this computer a program may use, inside a container or a cluster's job too."""
 
 from __future__ import annotations
 
-from pathlib import Path
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
 
 import psutil
 
 _CGROUP = Path("/sys/fs/cgroup")
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+# By controller, which version 2 leaves unnamed: the limit's file, and the entry of memory.stat
+# for memory that the system cannot take back.
+_CGROUP_NAMES = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
 
 
 def available_cores() -> int:
@@ -17,11 +24,35 @@ def available_cores() -> int:
 
 
 def available_memory() -> int:
-    """Bytes that can be had without swapping, or passing a container's limit."""
-    limits = [_CGROUP / "memory.max", _CGROUP / "memory/memory.limit_in_bytes"]
-    texts = [path.read_text().strip() for path in limits if path.exists()]
-    in_container = [int(text) - _own_memory() for text in texts if text.isdigit()]
-    return int(min([psutil.virtual_memory().available, *in_container]))
+    """Bytes beyond which work cannot fit: those free in the computer, or under a limit."""
+    memory = psutil.virtual_memory()
+    # macOS keeps little free, and makes room on demand by compressing what other programs hold.
+    free = memory.total - _own_memory() if sys.platform == "darwin" else memory.available
+    return max(0, int(min([free, *_room_in_cgroups()])))
+
+
+def _room_in_cgroups() -> Iterator[int]:
+    """A limit may be set on this process's group or on any above it."""
+    groups = dict.fromkeys(_CGROUP_NAMES, "/")
+    with suppress(OSError):
+        for line in _OWN_CGROUPS.read_text("utf-8", "surrogateescape").splitlines():
+            _, controllers, path = line.split(":", 2)
+            groups |= dict.fromkeys(controllers.split(","), path)
+    for controller, (limit_file, entry) in _CGROUP_NAMES.items():
+        own = PurePosixPath(groups[controller].lstrip("/"))
+        for level in (own, *own.parents):
+            folder = _CGROUP / controller / level
+            with suppress(OSError, ValueError):  # No such level, or no limit: "max".
+                yield int((folder / limit_file).read_text()) - _used(folder, entry)
+
+
+def _used(cgroup: Path, entry: str) -> int:
+    """Other processes of the group, such as a job's other ranks, count against its limit too."""
+    try:
+        words = (cgroup / "memory.stat").read_text().split()
+        return int(words[words.index(entry) + 1])
+    except (OSError, ValueError):
+        return _own_memory()
 
 
 def _own_memory() -> int:

@@ -75,11 +75,44 @@ def test_a_rank_that_fails_before_it_joins_ends_the_job():
     assert "ZeroDivisionError" in job.stderr
 
 
-def test_a_launcher_without_the_extra_is_an_error(monkeypatch):
-    monkeypatch.setenv("PMI_SIZE", "4")
+@pytest.fixture
+def started(monkeypatch):
+    """The world of a process without mpi4py, given what its launcher told it."""
     monkeypatch.setitem(sys.modules, "mpi4py", None)
+
+    def start(variables):
+        for variable in variables.split():
+            monkeypatch.setenv(*variable.split("="))
+        return world.__wrapped__()
+
+    return start
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        "PMIX_RANK=0 SLURM_STEP_NUM_TASKS=1 SLURM_NTASKS=8",
+        "PMIX_RANK=0 SLURM_NTASKS=1",
+        "SLURM_NTASKS=8 SLURM_PROCID=0",
+        "SLURM_STEP_NUM_TASKS=8 SLURM_PTY_PORT=4000",
+        "PMI_SIZE=1 SLURM_STEP_NUM_TASKS=8",
+        "SLURM_STEP_NUM_TASKS=8 CONVOLT_MPI=0",
+    ],
+)
+def test_a_process_on_its_own_needs_no_mpi(started, variables):
+    assert started(variables).size == 1
+
+
+@pytest.mark.parametrize("variables", ["PMI_SIZE=4", "PMIX_RANK=1", "SLURM_STEP_NUM_TASKS=8"])
+def test_a_launcher_without_the_extra_is_an_error(started, variables):
     with pytest.raises(ImportError, match="pip install mpi4py"):
-        world.__wrapped__()
+        started(variables)
+
+
+def test_copies_that_mpi_does_not_join_are_refused(started, monkeypatch):
+    monkeypatch.setattr("convolt.training.parallel.MpiWorld", World)
+    with pytest.raises(ImportError, match=r"8 processes .* srun --mpi=pmix.*CONVOLT_MPI=0"):
+        started("SLURM_STEP_NUM_TASKS=8")
 
 
 @pytest.mark.parametrize("count", [1, 5, 8])

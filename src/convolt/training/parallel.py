@@ -102,23 +102,39 @@ class MpiWorld(World):
 @cache
 def world() -> World:
     """Join the MPI job that started this process, if one did. Every rank must call this."""
-    sizes = [os.environ[name] for name in _SIZE_VARIABLES if name in os.environ]
-    # `srun --mpi=pmix` gives only a rank.
-    if (sizes[0] == "1") if sizes else ("PMIX_RANK" not in os.environ):
+    size = _launched()
+    if size == 1:
         return World()
+    alone = "If each process is to train a model of its own, set CONVOLT_MPI=0"
+    launcher = "use the launcher of the MPI library that mpi4py loads"
+    if "SLURM_STEP_NUM_TASKS" in os.environ:
+        launcher = "start them with srun --mpi=pmix or --mpi=pmi2, or start one with srun -n 1"
     try:
         joined = MpiWorld()
     except (ImportError, RuntimeError) as error:
         raise ImportError(
-            "this process was started by an MPI launcher, and training across its ranks needs "
-            f"mpi4py and an MPI library: pip install mpi4py, which is the mpi extra ({error})"
+            f"this is one of {size or 'several'} processes, and training one model across them "
+            f"needs mpi4py and an MPI library ({error}): pip install mpi4py, which is the mpi "
+            f"extra, and {launcher}. {alone}"
         ) from error
-    if sizes and joined.size != int(sizes[0]):
+    if size and joined.size != size:
         raise ImportError(
-            f"the launcher started {sizes[0]} ranks but mpi4py sees {joined.size}: "
-            "use the launcher of the MPI library that mpi4py loads"
+            f"{size} processes were started, but mpi4py sees {joined.size}: {launcher}. {alone}"
         )
     return joined
+
+
+def _launched() -> int | None:
+    """How many copies of this process were started, or None if only MPI can tell."""
+    if os.environ.get("CONVOLT_MPI") == "0":
+        return 1
+    names = list(_SIZE_VARIABLES)
+    if by_pmix := "PMIX_RANK" in os.environ:
+        names += ["SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"]
+    elif "SLURM_PTY_PORT" not in os.environ:  # The shell of `srun --pty` runs a command once.
+        names += ["SLURM_STEP_NUM_TASKS"]  # So does a batch script, which has only SLURM_NTASKS.
+    sizes = (int(os.environ[name]) for name in names if name in os.environ)
+    return next(sizes, None if by_pmix else 1)
 
 
 @atexit.register
