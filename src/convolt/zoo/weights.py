@@ -2,18 +2,51 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
+from convolt.display.text import lines
 from convolt.graph import Shape
 
+
+class Pin(NamedTuple):
+    """The one version of a repository's weights that Convolt accepts."""
+
+    commit: str
+    sha256: str
+
+
+PINS = {
+    "timm/resnet18.a1_in1k": Pin(
+        "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+        "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
+    ),
+    "timm/resnet34.a1_in1k": Pin(
+        "0e8757122c4c09b15fb9300c0fd09b3fe89e28bf",
+        "829a220f9529d2b1ffdc8719d3273463001e0daf411eaf1916865d9db62c0ed2",
+    ),
+    "timm/resnet50.a1_in1k": Pin(
+        "767268603ca0cb0bfe326fa87277f19c419566ef",
+        "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
+    ),
+    "timm/mobilenetv3_large_100.ra_in1k": Pin(
+        "96f46a1c52932f27492dff66c72378eb99b443a7",
+        "f425af34cc1cead2b5d6211f789a1f30b94835dc32f9c0fcc5a916e4fd2dde85",
+    ),
+    "timm/efficientnet_b0.ra_in1k": Pin(
+        "1b5383e5f79cc0f7fc067e372f8f26a5fa73f26a",
+        "d569899762ea9b1384ee07f4af64805cf8caa1c55f9253ebb1080dc40e87a2cd",
+    ),
+}
+
 _FILE = "model.safetensors"
-_PATIENCE_SECONDS = 5
 _TIMM_WORDS = {
     "kernel": "weight",
     "scale": "weight",
@@ -29,20 +62,53 @@ def download(repository: str) -> Path:
     """The repository's weights in Hugging Face's cache. Once they are there, nothing is sent."""
     import huggingface_hub as hub
 
-    cached = hub.try_to_load_from_cache(repository, _FILE)
-    if isinstance(cached, str):
-        return Path(cached)
+    pin = PINS[repository]
+    cached = [hub.try_to_load_from_cache(repository, _FILE, revision=x) for x in (pin.commit, None)]
+    for file in cached:
+        if isinstance(file, str) and _sha256(file) == pin.sha256:
+            return Path(file)
+    damaged = isinstance(cached[0], str)
     try:
-        # A download would retry for half a minute before it gave up; this asks only once.
-        hub.get_hf_file_metadata(hub.hf_hub_url(repository, _FILE), timeout=_PATIENCE_SECONDS)
-        return Path(hub.hf_hub_download(repository, _FILE))
+        file = _fetch(repository, pin, again=damaged)
+        if _sha256(file) != pin.sha256:
+            raise ValueError(f"what arrived does not have their SHA-256, {pin.sha256}")
     except Exception as error:  # The classes depend on the HTTP library of the hub's version.
+        state = "damaged in the cache" if damaged else "not cached"
         raise ConnectionError(
-            f"the weights {repository} are not cached, and could not be downloaded: {error}\n"
-            f"Connect to the network and try again; or fetch {_FILE} from "
-            f"https://huggingface.co/{repository} elsewhere, and pass its path as the weights; "
-            "or train from scratch."
+            lines(
+                f"the weights {repository} are {state}, and could not be downloaded from "
+                f"{hub.constants.ENDPOINT}:",
+                f"  {type(error).__name__}: {' '.join(str(error).split())}",
+                f"Try again; or fetch {_FILE} from https://huggingface.co/{repository} elsewhere, "
+                "and pass its path as the weights; or train from scratch.",
+            )
         ) from error
+    return Path(file)
+
+
+def _fetch(repository: str, pin: Pin, again: bool) -> str:
+    import huggingface_hub as hub
+    from huggingface_hub.errors import HfHubHTTPError
+
+    def fetch(token: bool) -> str:
+        # A download would retry for half a minute, and then hide the cause. This asks only once.
+        url = hub.hf_hub_url(repository, _FILE, revision=pin.commit)
+        hub.get_hf_file_metadata(url, token=token, timeout=hub.constants.HF_HUB_ETAG_TIMEOUT)
+        return hub.hf_hub_download(
+            repository, _FILE, revision=pin.commit, token=token, force_download=again
+        )
+
+    try:
+        return fetch(token=False)  # The weights are public, and a stale token would be refused.
+    except HfHubHTTPError as error:
+        if error.response.status_code in (401, 403, 429) and hub.get_token():
+            return fetch(token=True)  # A company's mirror, or a hub that limits strangers.
+        raise
+
+
+def _sha256(file: str) -> str:
+    with Path(file).open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def read_weights(

@@ -1,4 +1,5 @@
 import hashlib
+import sys
 import tarfile
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -18,6 +19,7 @@ def server(monkeypatch):
         def do_GET(self):
             server.requests.append(self.path)
             self.send_response(200 if self.path in server.files else 404)
+            self.send_header("Content-Length", len(server.files.get(self.path, b"")))
             self.end_headers()
             self.wfile.write(server.files.get(self.path, b""))
 
@@ -56,6 +58,14 @@ def test_a_name_downloads_once_and_again_if_damaged(server, fashion, cache):
     next(cache.glob("downloads/*/*.gz")).write_bytes(b"damaged")
     assert len(load_dataset("fashion-mnist").test) == 4
     assert len(server.requests) == 5
+
+
+def test_a_watched_download_shows_its_progress(fashion, cache, monkeypatch, capsys):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    open_dataset("fashion-mnist")
+    assert "Downloading t10k-images-idx3-ubyte.gz  100%" in capsys.readouterr().err
+    open_dataset("fashion-mnist")
+    assert "Downloading" not in capsys.readouterr().err
 
 
 def test_a_download_works_without_a_cache(fashion, cache, monkeypatch):

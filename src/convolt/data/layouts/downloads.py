@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from convolt.data.memory import writable_cache
+from convolt.display.terminal import Advance, is_watched, progress
+from convolt.display.text import lines
 from convolt.storage import cache_folder
 
 
@@ -68,18 +70,45 @@ def fetched(name: str) -> Iterator[Path]:
     download = DATA_SETS[name]
     mirror = os.environ.get("CONVOLT_MIRROR")
     url = f"{mirror.rstrip('/')}/{name}" if mirror else download.url
-    with tempfile.TemporaryDirectory() as temporary:
+    # Windows cannot delete a file that is still mapped.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
         folder = cache_folder("downloads") / name
-        if not writable_cache("downloads") and not folder.is_dir():
+        if not writable_cache("downloads") and not all(
+            (folder / file).is_file() and pooch.file_hash(folder / file) == checksum
+            for file, checksum in download.files.items()
+        ):
             folder = Path(temporary) / "download"
         unpacked = Path(temporary) / "unpacked"
         for file, checksum in download.files.items():
             unpack = pooch.Untar(extract_dir=unpacked) if file.endswith(".tar.gz") else None
             try:
-                pooch.retrieve(f"{url}/{file}", f"sha256:{checksum}", file, folder, unpack)
+                with _Bar(f"Downloading {file}") as bar:
+                    pooch.retrieve(
+                        f"{url}/{file}", f"sha256:{checksum}", file, folder, unpack, progressbar=bar
+                    )
             except (OSError, ValueError) as error:
+                advice = "If you have its files, give their folder instead of the name."
                 raise OSError(
-                    f"cannot download {name} from {url}: {error}\n"
-                    "If you have its files, give their folder instead of the name."
+                    lines(f"cannot download {name} from {url}: {error}", advice)
                 ) from error
         yield unpacked if unpacked.exists() else folder
+
+
+class _Bar(ExitStack):
+    """Convolt's bar, with the methods that Pooch calls. It appears only once bytes arrive."""
+
+    def __init__(self, activity: str) -> None:
+        super().__init__()
+        self.total = self._done = 0
+        self._activity = activity
+        self._advance: Advance | None = None
+
+    def update(self, count: int) -> None:
+        if self._advance is None:
+            self._advance = self.enter_context(progress(self._activity, shown=is_watched()))
+        self._done += count
+        if self.total:  # A server need not give the length.
+            self._advance(min(self._done, self.total), self.total)
+
+    def reset(self) -> None:
+        """Pooch starts again at the end, only to fill the bar in one go."""
