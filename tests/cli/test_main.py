@@ -92,3 +92,9 @@ def test_sizes(text, size):
 def test_bad_sizes(text):
     with pytest.raises(ValueError, match="--size must be N or HxW"):
         options.parse_size(text)
+
+
+def test_both_streams_are_utf8_whatever_the_system_prefers():
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    done = subprocess.run([*COMMAND, "summary", "猫×"], env=environment, capture_output=True)
+    assert "猫×".encode() in done.stderr

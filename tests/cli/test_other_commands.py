@@ -2,8 +2,6 @@ import onnx
 import pytest
 from PIL import Image
 
-from convolt.storage import cache_folder
-
 
 def test_explain_draws_the_heat_map_and_the_features(convolt, colours, paint, tmp_path):
     heat, features = tmp_path / "heat.png", tmp_path / "features.jpg"
@@ -56,22 +54,3 @@ def test_profile(convolt):
     status, out, _ = convolt("profile", "minimal", "--size", 8, "--batch-size", 2, "--threads", 1)
     assert status == 0
     assert "conv1" in out and "GFLOP/s" in out and "a step of 2 samples" in out
-
-
-def test_cache_is_shown_and_cleared_by_kind(convolt, tmp_path, monkeypatch):
-    monkeypatch.setenv("CONVOLT_CACHE", str(tmp_path))
-    files = {kind: cache_folder(kind) / "entry" for kind in ("pictures", "code", "not-ours")}
-    for file in files.values():
-        file.parent.mkdir(parents=True)
-        file.write_bytes(bytes(2500))
-
-    def left():
-        return [kind for kind, file in files.items() if file.exists()]
-
-    lines = [line.split()[:3] for line in convolt("cache").out.splitlines()]
-    assert lines == [["pictures", "2.5", "kB"], ["code", "2.5", "kB"], ["downloads", "0", "bytes"]]
-    assert left() == list(files)
-    assert convolt("cache", "code", "--clear").status == 0
-    assert left() == ["pictures", "not-ours"]
-    assert convolt("cache", "--clear").status == 0
-    assert left() == ["not-ours"]

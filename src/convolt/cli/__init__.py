@@ -69,8 +69,9 @@ def _described(error: Exception) -> str:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit. Typer ends quietly on Ctrl-C (130) and on a closed pipe (1)."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
