@@ -17,13 +17,13 @@ from convolt.data import cache as decoded_cache
 @pytest.fixture
 def decoded(monkeypatch):
     """The files that are decoded during the test."""
-    files, apply = [], ResizeRule.apply
+    files, read = [], ResizeRule.read
 
     def counting(rule, picture, *arguments, **options):
         files.append(picture)
-        return apply(rule, picture, *arguments, **options)
+        return read(rule, picture, *arguments, **options)
 
-    monkeypatch.setattr(ResizeRule, "apply", counting)
+    monkeypatch.setattr(ResizeRule, "read", counting)
     return files
 
 
@@ -82,15 +82,15 @@ def test_a_cut_off_or_altered_entry_is_rebuilt(fill, cache):
 
 
 def test_a_failure_that_has_passed_is_not_remembered(fill, monkeypatch):
-    root, apply = fill("a", "b"), ResizeRule.apply
+    root, read = fill("a", "b"), ResizeRule.read
 
     def failing(rule, picture, *arguments, **options):
         if picture.endswith("0.png"):
             raise OSError("the network drive is away")
-        return apply(rule, picture, *arguments, **options)
+        return read(rule, picture, *arguments, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(ResizeRule, "apply", failing)
+        patch.setattr(ResizeRule, "read", failing)
         assert len(load(root)) == 2
     assert len(load(root)) == 4
 

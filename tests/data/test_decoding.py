@@ -69,8 +69,8 @@ def test_a_stream_keeps_order_and_goes_past_bad_files(save, tmp_path, workers):
 
 
 def test_a_stream_decodes_only_a_little_ahead(save, monkeypatch):
-    calls = []
-    monkeypatch.setattr(ResizeRule, "apply", lambda *_, **__: calls.append(1))
+    calls, read = [], ResizeRule.read
+    monkeypatch.setattr(ResizeRule, "read", lambda *a, **k: calls.append(1) or read(*a, **k))
     stream = stream_pictures([save("a.png")] * 1000, (1024, 1024, 3), workers=2)
     next(stream)
     assert 1 <= len(calls) <= 5

@@ -1,5 +1,6 @@
 import struct
 import sys
+import warnings
 import zlib
 
 import numpy as np
@@ -7,7 +8,9 @@ import pytest
 from PIL import Image
 
 from convolt.data import PictureError, read_image
-from convolt.data.pictures import opened, upright_size
+from convolt.data.pictures import opened
+
+from needs import needs_links
 
 # How a camera stores an upright picture under each EXIF orientation.
 STORED = {
@@ -82,8 +85,8 @@ def test_every_orientation_comes_upright(save, noise, suffix, orientation):
     exif[0x0112] = orientation
     path = save(f"a.{suffix}", STORED[orientation](upright).copy(), exif=exif, lossless=True)
     assert np.array_equal(read_image(path), upright)
-    with opened(path) as image:
-        assert upright_size(image) == (4, 6)
+    with opened(path) as file:
+        assert file.size == (4, 6)
 
 
 def test_damaged_exif_loses_no_picture(save, noise):
@@ -93,7 +96,7 @@ def test_damaged_exif_loses_no_picture(save, noise):
 
 @pytest.mark.parametrize(
     ("suffix", "dtype"),
-    [("png", "<u2"), ("tif", "<u2"), ("tif", ">u2"), ("tif", "i4"), ("tif", "f4")],
+    [("png", "<u2"), ("tif", "<u2"), ("tif", ">u2"), ("pgm", "<u2")],
 )
 def test_deep_grey_stays_unscaled(save, noise, suffix, dtype):
     values = noise(5, 7, top=4095)
@@ -102,15 +105,63 @@ def test_deep_grey_stays_unscaled(save, noise, suffix, dtype):
     assert np.array_equal(pixels, np.dstack([values] * 3))
 
 
-def test_fractions_span_sixteen_bits(save):
-    path = save("a.tif", np.array([[0, 0.2, 1]], np.float32))
-    assert read_image(path)[0, :, 0].tolist() == [0, 13107, 65535]
+@pytest.mark.parametrize("values", [np.int32([[-5, 9]]), np.float32([[0.25, 2.5]])])
+def test_signed_and_float_files_keep_their_values(save, values):
+    pixels = read_image(save("a.tif", values))
+    np.testing.assert_array_equal(pixels[..., 0], np.float32(values), strict=True)
 
 
-@pytest.mark.parametrize("values", [np.int32([[-5, 9]]), np.float32([[0.5, 2.5]])])
-def test_values_that_sixteen_bits_cannot_hold_are_refused(save, values):
-    with pytest.raises(PictureError, match=r"a\.tif: its values run from"):
-        read_image(save("a.tif", values))
+def deep_png(path, pixels):
+    def chunk(kind, data):
+        return (
+            struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+        )
+
+    height, width, channels = pixels.shape
+    header = struct.pack(">IIBBBBB", width, height, 16, {2: 4, 3: 2, 4: 6}[channels], 0, 0, 0)
+    rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in pixels))
+    chunks = chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b"")
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + chunks)
+    return path
+
+
+@pytest.mark.parametrize("channels", [2, 3, 4])
+def test_deep_colour_png_keeps_all_its_bits(tmp_path, noise, channels):
+    pixels = noise(5, 7, channels, top=65535)
+    expected = np.broadcast_to(pixels[..., : 1 if channels == 2 else 3], (5, 7, 3)).copy()
+    if channels != 3:
+        pixels[..., -1], pixels[0, :, -1], expected[0] = 65535, 0, 65535
+    assert np.array_equal(read_image(deep_png(tmp_path / "a.png", pixels)), expected)
+
+
+def test_avif_is_read_whatever_its_name(save):
+    path = save("a.jpg", Image.new("RGB", (16, 8), (204, 51, 102)), format="AVIF")
+    np.testing.assert_allclose(read_image(path)[4, 8], (204, 51, 102), atol=4)
+
+
+@pytest.mark.parametrize("suffix", ["gif", "png", "webp", "tif"])
+def test_further_frames_are_told_of(save, suffix):
+    first, second = (Image.new("RGB", (8, 8), colour) for colour in ("red", "blue"))
+    path = save(f"a.{suffix}", first, save_all=True, append_images=[second], lossless=True)
+    with pytest.warns(UserWarning, match=rf"Only the first.*a\.{suffix}"):
+        assert read_image(path)[0, 0].tolist() == [255, 0, 0]
+
+
+@needs_links
+def test_a_link_to_itself_is_an_unreadable_file(tmp_path):
+    (tmp_path / "self.png").symlink_to("self.png")
+    with pytest.raises(OSError, match=r"cannot read .*self\.png"):
+        read_image(tmp_path / "self.png")
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg", "tif"])
+@pytest.mark.parametrize("mode", ["RGB", "CMYK"])
+def test_pillows_guard_is_neither_changed_nor_applied(save, monkeypatch, suffix, mode):
+    image = Image.new("RGB" if suffix == "png" else mode, (30, 30))
+    path, filters = save(f"a.{suffix}", image, compression="tiff_lzw"), list(warnings.filters)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    assert read_image(path).shape == (30, 30, 3)
+    assert (Image.MAX_IMAGE_PIXELS, warnings.filters) == (100, filters)
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "gif", "bmp", "tif", "webp"])
@@ -134,7 +185,6 @@ def claim_size(path, side):
     return path
 
 
-@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize("side", [16_001, 100_000])
 def test_more_than_256_megapixels_are_refused_by_name(save, side):
     with pytest.raises(PictureError, match=r"huge\.png.*256 megapixels"):
@@ -142,5 +192,5 @@ def test_more_than_256_megapixels_are_refused_by_name(save, side):
 
 
 def test_256_megapixels_are_accepted(save):
-    with opened(claim_size(save("large.png"), 16_000)) as image:
-        assert image.size == (16_000, 16_000)
+    with opened(claim_size(save("large.png"), 16_000)) as file:
+        assert file.size == (16_000, 16_000)

@@ -83,7 +83,7 @@ def test_eight_bits_are_put_on_the_scale_of_a_deep_model():
 def test_mixed_depths_stack_on_one_scale():
     assert stacked([np.uint8([255, 1]), np.uint16([7, 9])]).tolist() == [[65535, 257], [7, 9]]
     with pytest.raises(TypeError, match="scales differ"):
-        stacked([np.uint8([1]), np.float32([1])])
+        stacked([np.uint8([1]), np.float32([100])])
 
 
 def test_floats_and_many_channels_are_taken_as_they_are():

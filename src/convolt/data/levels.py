@@ -33,7 +33,7 @@ class Levels(NamedTuple):
     widened: bool = True
     """All values are multiples of 257."""
     large: bool = False
-    """Too many values are too large for pixels of 0–1."""
+    """They have no pixel's type, and too many are too large for pixels of 0–1."""
     stated: int = 0
     """The largest white that a file's header states."""
 
@@ -52,14 +52,16 @@ class Levels(NamedTuple):
             low, high = float(block.min()), float(peaks.max())
             if not math.isfinite(high - low):
                 raise _not_finite(start + int(np.isfinite(block).all(axis=1).argmin()))
-            if high > BRIGHTEST_FRACTION:
+            if high > BRIGHTEST_FRACTION and block.dtype not in (np.uint8, np.uint16):
                 large += int(np.count_nonzero(block > BRIGHTEST_FRACTION))
                 lit += int(np.count_nonzero(block != 0))
             whole = levels.whole and (block.dtype.kind != "f" or (block == np.rint(block)).all())
             widened = levels.widened and whole and not high % _WIDENING
             widened = widened and not (high and (block % _WIDENING).any())
             dimmest = float(peaks.min(where=peaks > 0, initial=math.inf))
-            total = float(block.sum(dtype=np.float64))
+            # Only deep pictures are ever told apart by their mean, so for others a sample will do.
+            sample = block[::16] if block.dtype == np.uint8 else block
+            total = float(sample.mean(dtype=np.float64)) * block.size
             own = cls(low, high, dimmest, total, block.size, bool(whole), bool(widened))
             levels = levels.joined(own)
         return levels._replace(large=large > _MOST_OUTLIERS * lit)

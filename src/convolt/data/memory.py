@@ -2,24 +2,68 @@
 
 from __future__ import annotations
 
+import io
 import math
 import mmap
+import os
 import shutil
+import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from convolt.graph import Array
-from convolt.storage import cache_folder
+from convolt.machine import available_memory
+from convolt.storage import cache_folder, temporary_file
 
 _LARGEST_IN_MEMORY = 2**28
 _BLOCK_BYTES = 2**22
+
+T = TypeVar("T")
+
+
+class OverBudget(BaseException):
+    """This process may not take so much memory. It is no fault of the file, hence no Exception."""
+
+
+class Budget:
+    """Bytes that threads share. Work that needs more than all of them runs alone."""
+
+    def __init__(self, size: int) -> None:
+        self.size, self.largest = size, math.inf
+        self.reset()
+
+    def reset(self) -> None:
+        self._taken, self._changed = 0, threading.Condition()
+
+    def taking(self, size: int) -> AbstractContextManager[None]:
+        if size > self.largest:
+            raise OverBudget
+        return self._waiting(min(size, self.size)) if size > _BLOCK_BYTES else nullcontext()
+
+    @contextmanager
+    def _waiting(self, size: int) -> Iterator[None]:
+        with self._changed:
+            self._changed.wait_for(lambda: self._taken + size <= self.size)
+            self._taken += size
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._taken -= size
+                self._changed.notify_all()
+
+
+DECODING = Budget(640 * 2**20)
+"""For pictures at their full size. A small file can hold a very large one."""
+if hasattr(os, "register_at_fork"):  # The threads that have taken from it do not live on.
+    os.register_at_fork(after_in_child=DECODING.reset)
 
 
 def writable_cache(kind: str) -> Path | None:
@@ -27,33 +71,48 @@ def writable_cache(kind: str) -> Path | None:
     folder = cache_folder(kind)
     with suppress(OSError):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        temporary_file(folder).close()
         return folder
     return None
 
 
-def scratch_file(size: int) -> IO[bytes]:
-    """A file with room for `size` bytes, which vanishes with its last use."""
-    folder = writable_cache("pictures") or Path(tempfile.gettempdir())  # /tmp may be memory.
-    require_room(folder, size)
-    return tempfile.TemporaryFile(dir=folder)
+def in_scratch_file(size: int, use: Callable[[IO[bytes]], T]) -> T:
+    """Use a file of about `size` bytes that vanishes, in the first place that has room."""
+    causes = []
+    # The temporary folder comes second, since it may be memory.
+    for folder in filter(None, (writable_cache("pictures"), Path(tempfile.gettempdir()))):
+        try:
+            require_room(folder, size)
+            with temporary_file(folder) as file:
+                return use(file)
+        except OSError as error:
+            causes.append(f"{folder}: {error.strerror or error}")
+    if 2 * size <= available_memory():
+        return use(io.BytesIO())
+    raise OSError(
+        f"the pictures need {size / 1e6:,.0f} MB, and there is no room in memory or on disk "
+        f"({'; '.join(causes)}): choose a smaller size, or set CONVOLT_CACHE to a folder on a "
+        "larger disk"
+    )
 
 
 def require_room(folder: Path, size: int) -> None:
     if size > (free := shutil.disk_usage(folder).free):
-        raise OSError(
-            f"the pictures need {size / 1e6:,.0f} MB in {folder}, which has {free / 1e6:,.0f} MB "
-            "free: choose a smaller size, or set CONVOLT_CACHE to a folder on a larger disk"
-        )
+        raise OSError(f"only {free / 1e6:,.0f} MB are free")
 
 
 def allocate(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """An empty array. A large one lies in a scratch file, so the system can page it out."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    if size <= _LARGEST_IN_MEMORY:
-        return np.empty(shape, dtype)
-    with scratch_file(size) as file:
+
+    def mapped(file: IO[bytes]) -> Array:
+        if isinstance(file, io.BytesIO):
+            return np.empty(shape, dtype)
+        if sys.platform == "linux":  # Else a disk that fills later kills the process.
+            os.posix_fallocate(file.fileno(), 0, size)
         return np.memmap(file, dtype, "w+", shape=shape)
+
+    return np.empty(shape, dtype) if size <= _LARGEST_IN_MEMORY else in_scratch_file(size, mapped)
 
 
 def blocks(array: Array, count: int | None = None) -> Iterator[slice]:

@@ -24,7 +24,7 @@ PIXEL_TYPES = (np.uint8, np.uint16)
 _FIXED_WHITES = {"8-bit": 255, "fractions": 1, "measurements": 1, "numbers": 1}
 _USUAL_WHITES = (255, 1023, 4095, 16383, DEEP_WHITE)
 _UINT8, _FLOAT32 = np.dtype(np.uint8), np.dtype(np.float32)
-_ASK = "Give the value of white with --white N (white=N in Python)"
+ASK_FOR_WHITE = "Give the value of white with --white N (white=N in Python)"
 
 
 @dataclass(frozen=True)
@@ -113,11 +113,13 @@ class PixelFormat:
             return cls("fractions").describing(levels)
         return cls("measurements")
 
-    def describing(self, levels: Levels) -> PixelFormat:
-        """A copy that knows what the training pictures' values are like."""
-        high = max(levels.high, 0)
-        dimmest, mean = min(levels.dimmest, high) / self.white, levels.mean / self.white
-        return replace(self, dimmest=dimmest, brightest=high / self.white, mean=mean)
+    def describing(self, levels: Levels, white: float | None = None) -> PixelFormat:
+        """A copy that knows what the training pictures are like, if they have this white."""
+        white, high = white or self.white, max(levels.high, 0)
+        dimmest = min(levels.dimmest, high)
+        return replace(
+            self, dimmest=dimmest / white, brightest=high / white, mean=levels.mean / white
+        )
 
     # Conforming
 
@@ -155,6 +157,8 @@ class PixelFormat:
         if dtype is np.uint8:
             return self.unit_white / 255
         if given:
+            if levels.mean > BRIGHTEST_FRACTION * checked_white(white):
+                raise ValueError(f"white is given as {white}, but values reach {levels.high:,g}")
             return self.unit_white / checked_white(white)
         if dtype is np.uint16:
             return self.unit_white / self._deep_white(levels)
@@ -225,19 +229,21 @@ class PixelFormat:
                 return DEEP_WHITE
             raise ValueError(
                 f"the pictures' values reach {high:,g}, unlike those of the {self} that the model "
-                f"was trained on. {_ASK}: {self.white} takes them as they are"
+                f"was trained on. {ASK_FOR_WHITE}: {self.white} takes them as they are"
             )
         fitting = [white for white in _USUAL_WHITES if high <= white]
-        least, most = min(self.dimmest, 1 / 4), 2 * self.brightest
-        likely = [white for white in fitting if least <= high / white <= most]
         if len(fitting) == 1:
             return DEEP_WHITE
-        if len(likely) == 1 or likely == [4095, 16383]:  # Far more cameras have 12 bits than 14.
+        least, most = min(self.dimmest, 1 / 4), 2 * self.brightest
+        likely = [white for white in fitting if least <= high / white <= most]
+        if likely == [4095, 16383]:  # Far more cameras have 12 bits than 14.
+            return 4095
+        # Shrinking dims small highlights, so `most` alone may not rule out the usual depths.
+        if len(likely) == 1 and likely[0] in (fitting[0], 4095, DEEP_WHITE):
             return likely[0]
-        choices = " or ".join(map(str, likely or fitting or _USUAL_WHITES))
         raise ValueError(
             f"the deep pictures' values reach {high:,g}, which does not tell their scale. "
-            f"{_ASK}, such as {choices}"
+            f"{ASK_FOR_WHITE}, such as {' or '.join(map(str, fitting or _USUAL_WHITES))}"
         )
 
     def _is_like_training(self, levels: Levels) -> bool:

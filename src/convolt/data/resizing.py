@@ -3,22 +3,37 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from PIL import Image
 
 from convolt import errors
-from convolt.data.pictures import DEEP_WHITE, TWELVE_BIT_WHITE, PathLike, opened, plain
-from convolt.data.strips import Box, Resampling, resampled
+from convolt.data.formats.base import held
+from convolt.data.formats.pillow import plain
+from convolt.data.levels import BRIGHTEST_FRACTION, Levels
+from convolt.data.memory import DECODING
+from convolt.data.pictures import PathLike, opened
+from convolt.data.pixels import DEEP_WHITE
 from convolt.graph import Array, Shape
 
 Picture: TypeAlias = PathLike | Image.Image | Array
+Box: TypeAlias = tuple[float, float, float, float]
+"""Left, top, right and bottom, in pixels."""
 
 _MODES = ("stretch", "pad", "crop")
 _FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
 _LARGEST_SIDE = 4096
 _LUMA = np.array([0.299, 0.587, 0.114])
+
+
+class Resized(NamedTuple):
+    """One picture at the input's shape, with its own values."""
+
+    pixels: Array
+    levels: Levels | None
+    """What its values were like before resizing, unless they are 8-bit."""
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -65,48 +80,42 @@ class ResizeRule:
     def apply(self, picture: Picture, shape: Shape, *, draft: bool = False) -> Array:
         """A file, Pillow image or array as an array of shape (height, width, channels).
 
-        It is `uint8` unless the picture or the rule is deep; float arrays stay floats. `draft`
-        lets a large JPEG file be shrunk while it is decoded, which changes the result a little.
+        Values keep their scale, as `uint8`, `uint16` or `float32`. `draft` lets a large JPEG file
+        be shrunk while it is decoded, which changes the result a little.
         """
-        if isinstance(picture, np.ndarray):
-            pixels: Array = self.apply_to_batch(picture[None], shape)[0]
-            return pixels
+        return self.read(picture, shape, draft=draft).pixels
+
+    def read(self, picture: Picture, shape: Shape, *, draft: bool = False) -> Resized:
+        """`apply`, with the evidence of the picture's scale, and what was passed over."""
         _require_picture_shape(shape)
+        if isinstance(picture, np.ndarray):
+            pixels = self.apply_to_batch(picture[None], shape)[0]
+            return Resized(pixels, None if pixels.dtype == np.uint8 else Levels.of(picture[None]))
         if isinstance(picture, Image.Image):
-            return self._from_image(plain(picture), shape)
-        with opened(picture) as image:
+            return self._resized(plain(picture), shape)
+        with opened(picture) as file:
             if draft:
-                side = round(2 * max(shape[:2]) / self.keep)  # Leaves smoothing to the filter.
-                if min(image.size) >= 2 * side:
-                    image.draft(None, (side, side))
-            return self._from_image(plain(image), shape)
+                file.draft(round(2 * max(shape[:2]) / self.keep))  # Leaves smoothing to the filter.
+            with DECODING.taking(file.memory):
+                pixels, levels, _ = self._resized(file.read(shape[2]), shape)
+            return Resized(pixels, levels and levels._replace(stated=file.white), file.notes)
 
     def apply_to_batch(self, pictures: Array, shape: Shape) -> Array:
-        """The same pixels as `apply` gives for each, several times as fast if they are small."""
+        """The same pixels as `apply` gives for each. An 8-bit fourth channel may be opacity."""
         _require_picture_shape(shape)
         if pictures.ndim not in (3, 4) or not pictures.size or pictures.dtype.kind not in "uif":
             raise ValueError(
                 "a picture is an array of numbers of shape (height, width) or (height, width, "
                 f"channels), not {pictures.dtype} {pictures.shape[1:]}"
             )
-        count, height, width = pictures.shape[:3]
-        pixels = pictures.reshape(count, height, width, -1)
-        channels = pixels.shape[3]
-        if pixels.dtype == np.uint8 and channels in (3, 4) and shape[2] in (1, 3):
-            strip = Image.fromarray(pixels.reshape(-1, width, channels))
-            return self._from_strip(plain(strip), count, shape)
-        dtype = pixels.dtype.name if pixels.dtype.name in ("uint8", "uint16") else "float32"
-        if self.eight_bit and dtype == "uint16":
-            twelve_bit = pixels.max(axis=(1, 2, 3), keepdims=True) <= TWELVE_BIT_WHITE
-            pixels = pixels * np.where(twelve_bit, DEEP_WHITE / TWELVE_BIT_WHITE, 1)
-        if channels == 3 and shape[2] == 1:
-            pixels = (pixels @ _LUMA)[..., None]
-        planes = np.moveaxis(pixels, 3, 0).astype("uint8" if dtype == "uint8" else "float32", "C")
-        strips = (Image.fromarray(plane.reshape(-1, width)) for plane in planes)
-        pixels = np.concatenate([self._resized(strip, count, shape) for strip in strips], axis=3)
-        if dtype == "uint16":
-            pixels = np.rint(pixels).clip(0, DEEP_WHITE)
-        return self._finished(pixels.astype(dtype, copy=False), shape[2])
+        _, height, width, channels = (*pictures.shape, 1)[:4]
+        if pictures.dtype == np.uint8 and channels == 4 and shape[2] in (1, 3):
+            images = (plain(Image.fromarray(picture)) for picture in pictures)
+            return np.array([self._from_image(image, shape) for image in images])
+        squares = height == width != shape[0] == shape[1] and self.mode == "stretch"
+        if pictures.dtype == np.uint8 and channels == 1 and squares:
+            return self._finished(self._grey_squares(pictures, shape[0]), shape[2])
+        return np.array([self._from_array(held(picture), shape) for picture in pictures])
 
     def rescales(self, dtype: np.dtype[Any]) -> bool:
         """Whether it may change pixels of this type even where their shape fits."""
@@ -114,36 +123,61 @@ class ResizeRule:
             return self.white != DEEP_WHITE
         return self.eight_bit and dtype == np.uint16
 
+    def _resized(self, picture: Image.Image | Array, shape: Shape) -> Resized:
+        if isinstance(picture, Image.Image) and picture.mode in ("L", "RGB"):
+            return Resized(self._from_image(picture, shape), None)
+        values = held(np.asarray(picture))
+        levels = None if values.dtype == np.uint8 else Levels.of(values[None])
+        return Resized(self._from_array(values, shape), levels)
+
     def _from_image(self, image: Image.Image, shape: Shape) -> Array:
-        if image.mode == "I;16":
-            return self.apply(np.asarray(image), shape)
-        return self._from_strip(image, 1, shape).reshape(shape)
+        if shape[2] == 1 and image.mode != "L":
+            image = image.convert("L")
+        return self._finished(self._resampled(image, shape), shape[2])
 
-    def _from_strip(self, strip: Image.Image, count: int, shape: Shape) -> Array:
-        strip = strip.convert("L") if shape[2] == 1 else strip
-        return self._finished(self._resized(strip, count, shape), shape[2])
+    def _from_array(self, values: Array, shape: Shape) -> Array:
+        dtype, channels = values.dtype, values.shape[2]
+        if dtype == np.uint8 and channels == 3:
+            return self._from_image(Image.fromarray(values), shape)
+        if values.shape[:2] != tuple(shape[:2]):
+            working = np.uint8 if dtype == np.uint8 else np.float32
+            planes = (values[..., channel].astype(working) for channel in range(channels))
+            values = np.dstack([self._resampled(Image.fromarray(one), shape) for one in planes])
+        if (channels, shape[2]) == (3, 1):
+            values = (values @ _LUMA)[..., None]
+        if dtype == np.uint16 and values.dtype != dtype:
+            values = np.rint(values).clip(0, DEEP_WHITE)
+        return self._finished(values.astype(dtype, "C"), shape[2])
 
-    def _resized(self, strip: Image.Image, count: int, shape: Shape) -> Array:
-        height, width = strip.height // count, strip.width
-        if (height, width) == (shape[0], shape[1]):
-            return np.asarray(strip).reshape(count, height, width, -1)
-        taken, (left, top, right, bottom) = self.boxes((height, width), shape)
-        how = Resampling((right - left, bottom - top), _FILTERS[self.interpolation], taken)
-        pixels = resampled(strip, count, how)
-        if self.mode != "pad":
-            return pixels
-        padded = np.zeros((count, shape[0], shape[1], pixels.shape[3]), pixels.dtype)
-        padded[:, top:bottom, left:right] = pixels
-        return padded
+    def _resampled(self, image: Image.Image, shape: Shape) -> Array:
+        width, height = image.size
+        if (height, width) != (shape[0], shape[1]):
+            taken, (left, top, right, bottom) = self.boxes((height, width), shape)
+            image = image.resize((right - left, bottom - top), _FILTERS[self.interpolation], taken)
+            if self.mode == "pad":
+                image = image.crop((-left, -top, shape[1] - left, shape[0] - top))
+        return np.asarray(image).reshape(shape[0], shape[1], -1)
+
+    def _grey_squares(self, pictures: Array, side: int) -> Array:
+        """Sets like MNIST in two calls of Pillow, since a call for each outweighs the work.
+
+        Rows are resized with the pictures one below the other, and columns with them side by side.
+        """
+        (count, own), kind = pictures.shape[:2], _FILTERS[self.interpolation]
+        below = Image.fromarray(pictures.reshape(-1, own)).resize((side, count * own), kind)
+        abreast = np.asarray(below).reshape(count, own, side).swapaxes(0, 1).reshape(own, -1)
+        done = Image.fromarray(abreast).resize((count * side, side), kind)
+        return np.asarray(done).reshape(side, count, side, 1).swapaxes(0, 1)
 
     def _finished(self, pixels: Array, channels: int) -> Array:
-        """A resized batch, with the input's channels and on its scale."""
-        if (pixels.shape[3], channels) == (1, 3):
-            pixels = np.repeat(pixels, 3, axis=3)
-        elif pixels.shape[3] != channels:
+        if (pixels.shape[-1], channels) == (1, 3):
+            pixels = np.repeat(pixels, 3, axis=-1)
+        elif pixels.shape[-1] != channels:
             raise ValueError(
-                f"the picture has {pixels.shape[3]} channels, and the model takes {channels}"
+                f"the picture has {pixels.shape[-1]} channels, and the model takes {channels}"
             )
+        if self.eight_bit and pixels.dtype == np.uint16 and pixels.max() <= 4095:
+            return np.rint(pixels * (DEEP_WHITE / 4095)).astype(np.uint16)
         return pixels if self.white == DEEP_WHITE else deepened(pixels, self.white)
 
 
@@ -156,13 +190,17 @@ def deepened(pixels: Array, white: int = DEEP_WHITE) -> Array:
 
 
 def stacked(pictures: list[Array]) -> Array:
-    """Pictures of one shape as one array, which is 16-bit if any of them is."""
+    """Pictures of one shape as one array, in a type that holds them all on the graph's scale."""
     types = {picture.dtype.type for picture in pictures}
     if len(types) == 1:
         return np.array(pictures)
-    if np.float32 in types:
-        raise TypeError("float arrays cannot be mixed with pixels: their scales differ")
-    return np.array([deepened(picture) for picture in pictures])
+    if np.float32 not in types:
+        return np.array([one * np.uint16(257 if one.itemsize == 1 else 1) for one in pictures])
+    floats = [one for one in pictures if one.dtype.kind == "f"]
+    if any(np.abs(one).mean() > BRIGHTEST_FRACTION for one in floats):
+        raise TypeError("measurements cannot be mixed with pixels: their scales differ")
+    whites = [1 if one.dtype.kind == "f" else np.iinfo(one.dtype).max for one in pictures]
+    return np.array([one * np.float32(1 / w) for one, w in zip(pictures, whites, strict=True)])
 
 
 def require_modest_size(what: str, height: int, width: int) -> None:

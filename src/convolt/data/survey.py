@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import reduce
+from statistics import mode
 
 import numpy as np
 
-from convolt.data.pictures import (
-    DEEP_MODES,
-    DEEP_WHITE,
-    GREY_MODES,
-    TWELVE_BIT_WHITE,
-    opened,
-    plain,
-    upright_size,
-)
+from convolt.data.levels import Levels
+from convolt.data.pictures import opened
+from convolt.data.pixels import DEEP_WHITE, PixelFormat
 from convolt.data.resizing import ResizeRule
 from convolt.graph import Array, Shape
 
@@ -34,7 +30,7 @@ class Survey:
     width: int
     same_size: bool
     channels: int
-    """1 if the pictures are grey."""
+    """1 if the pictures are grey, 3 if any is in colour, or the usual count of bands."""
     white: int
     """255, or for deep pictures the top of the range that they use: 4095 for 12 bits."""
 
@@ -58,39 +54,45 @@ def survey(pictures: list[str] | Array, labels: Array) -> Survey:
     firsts = np.unique(labels, return_index=True)[1]
     rows = np.union1d(_spread(len(labels), _HEADERS), firsts[_spread(len(firsts), 5 * _HEADERS)])
     if isinstance(pictures, list):
-        shapes, brightest = _look_at([pictures[row] for row in rows])
+        shapes, deep = _look_at([pictures[row] for row in rows])
     else:
         shapes = [pictures.shape[1:]]
-        brightest = [int(pictures[row].max()) for row in rows if pictures.dtype == np.uint16]
+        deep = [Levels.of(pictures[row][None]) for row in rows if pictures.dtype == np.uint16]
     heights, widths, channels = np.array(shapes).T
+    # Grey and colour pictures mix. A few with other bands must not make all the rest unreadable.
+    ordinary = np.isin(channels, (1, 3))
+    usual = channels[ordinary].max() if ordinary.mean() > 0.5 else mode(channels[~ordinary])
+    levels = reduce(Levels.joined, deep, Levels())
     return Survey(
         count=len(labels),
         classes=len(firsts),
         height=int(np.median(heights)),
         width=int(np.median(widths)),
         same_size=len({shape[:2] for shape in shapes}) == 1,
-        channels=int(channels.max()),
-        white=2 ** max(9, max(brightest).bit_length()) - 1 if brightest else 255,
+        channels=int(usual),
+        white=PixelFormat.of_pixels(levels, None, deep=bool(deep)).white,
     )
 
 
-def _look_at(files: list[str]) -> tuple[list[Shape], list[int]]:
-    """The readable files' shapes, and the largest values of a few deep ones."""
+def _look_at(files: list[str]) -> tuple[list[Shape], list[Levels]]:
+    """The readable files' shapes, and the levels of a few deep ones."""
     shapes: list[Shape] = []
-    brightest: list[int] = []
-    errors = []
+    deep: list[Levels] = []
+    errors, looks = [], _DEEP_PICTURES
     for index in np.random.default_rng(0).permutation(len(files)):
         try:
-            with opened(files[index]) as image:
-                shape = (*upright_size(image), 1 if image.mode in GREY_MODES else 3)
-                if image.mode in DEEP_MODES and len(brightest) < _DEEP_PICTURES:
-                    brightest.append(int(np.asarray(plain(image)).max()))
+            with opened(files[index]) as file:
+                shape = (*file.size, file.channels)
+                if file.deep and looks:
+                    looks -= 1
+                    if (values := np.asarray(file.read())).dtype == np.uint16:
+                        deep.append(Levels.of(values[None])._replace(stated=file.white))
                 shapes.append(shape)
         except OSError as error:
             errors.append(str(error))
     if not shapes:
         raise ValueError(f"none of the {len(files)} pictures tried is readable: {errors[0]}")
-    return shapes, brightest
+    return shapes, deep
 
 
 def pixel_statistics(pictures: Array) -> tuple[tuple[float, ...], tuple[float, ...]]:
@@ -105,7 +107,7 @@ def pixel_statistics(pictures: Array) -> tuple[tuple[float, ...], tuple[float, .
 def has_dark_picture(pictures: Array) -> bool:
     """Whether one is as dark as 12-bit values are in a 16-bit file, yet is not all black."""
     brightest = pictures.max(axis=(1, 2, 3)) / _white(pictures)
-    return bool(((brightest > 0) & (brightest <= TWELVE_BIT_WHITE / DEEP_WHITE)).any())
+    return bool(((brightest > 0) & (brightest <= 4095 / DEEP_WHITE)).any())
 
 
 def _white(pictures: Array) -> int:

@@ -1,0 +1,1 @@
+"""A reader for each family of picture files. `pictures.opened` picks among them."""
