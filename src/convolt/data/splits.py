@@ -123,9 +123,11 @@ class _Table:
         Each group lines up with its rarest class, and the lines are merged by the share passed.
         """
         totals = np.bincount(self.rarest, self.sizes)
-        quotas = fraction * totals[self.rarest]
-        # A group that would be most of its class's share goes to the back.
-        excess = np.where(self.sizes > quotas / 2, self.sizes, 0)
+        # Unusually large groups go to the back if they would fill their class's share, or a third
+        # of the whole. The others have equal chances: favouring small ones would bias the score.
+        room = fraction * np.minimum(totals[self.rarest], totals.sum() / 3)
+        usual = np.quantile(self.sizes, 0.5, method="lower")
+        excess = np.ceil(np.log2(self.sizes / np.maximum(room, 2 * usual))).clip(0)
         order = rng.permutation(len(self.sizes))
         order = order[np.lexsort((excess[order], self.rarest[order]))]
         sizes, line = self.sizes[order], self.rarest[order]
