@@ -7,25 +7,53 @@ from itertools import combinations
 
 import numpy as np
 
-from convolt.data.neighbours import equal_pairs, leaves
-from convolt.data.sketches import digests, outlines, poses, sketches
+from convolt.data.memory import blocks
+from convolt.data.neighbours import CLEAR, neighbourhoods
+from convolt.data.pairs import equal_pairs
+from convolt.data.sketches import digests, outlines, sketches
 from convolt.findings import Finding
 from convolt.graph import Array
 
+_SEARCHES = 3
+_WIDESPREAD = 1 / 3
+"""By chance alone, up to a sixth of simple pictures such as digits have a look-alike."""
+
 
 def copy_pairs(pictures: Array) -> Array:
-    """Rows (earlier, later) that show one picture: identical, resaved, mirrored or turned."""
-    return _pairs(digests(pictures), sketches(pictures))
+    """Rows (earlier, later) that show one picture: identical, resaved, scaled, mirrored or turned.
+
+    Not every pair is given, but enough to connect each set of copies.
+    """
+    keys = digests(pictures)
+    pairs = equal_pairs(keys)
+    if is_comparable(pictures):
+        rows = np.delete(np.arange(len(keys)), pairs[:, 1])
+        alike = rows[like_copies(outlines(pictures)[rows])]
+        pairs = np.concatenate([pairs, alike[_equally_lit(pictures, alike)]])
+    return np.unique(np.sort(pairs, axis=1), axis=0)
 
 
-def _pairs(keys: Array, sketched: Array) -> Array:
-    edges = outlines(sketched)
-    pairs = [equal_pairs(keys)]
-    squares = np.abs(edges).reshape(sketched.shape)
-    for rows in leaves((squares + squares.transpose(0, 2, 1)).reshape(edges.shape)):
-        likeness = (poses(edges[rows]).transpose(1, 0, 2) @ edges[rows].T).max(axis=0)
-        pairs.append(np.sort(rows[np.argwhere(np.triu(likeness > 0.995, 1))], axis=1))
-    return np.unique(np.concatenate(pairs), axis=0)
+def is_comparable(pictures: Array) -> bool:
+    """Rows of features are not, nor pictures so small that many would look alike by chance."""
+    return pictures.ndim == 4 and len(pictures) > 1 and min(pictures.shape[1:3]) >= 8
+
+
+def like_copies(outlines: Array) -> Array:
+    """Pairs of rows that are copies, or would be but for their exposure."""
+    rng = np.random.default_rng(0)
+    hoods = (hood for _ in range(_SEARCHES) for hood in neighbourhoods(outlines, rng))
+    return np.concatenate([np.empty((0, 2), int), *(hood.pairs(hood.copies()) for hood in hoods)])
+
+
+def _equally_lit(pictures: Array, pairs: Array) -> Array:
+    rows, places = np.unique(pairs, return_inverse=True)
+    means, contrasts = np.empty((2, len(rows)))
+    for block in blocks(pictures, len(rows)):
+        sketched = sketches(pictures[rows[block]])
+        means[block], contrasts[block] = sketched[:, 0], np.linalg.norm(sketched[:, 1:], axis=1)
+    a, b = places.reshape(-1, 2).T
+    change = 4 * np.abs(means[a] - means[b]) + np.abs(contrasts[a] - contrasts[b])
+    return np.asarray(change < 0.25 * np.maximum(contrasts[a], contrasts[b]))
 
 
 def duplicate_findings(
@@ -36,21 +64,47 @@ def duplicate_findings(
     `parts` has each part's pictures. `names` and `labels` run through all parts, in their order.
     """
     keys = np.concatenate([digests(pictures) for pictures in parts.values()])
-    part = np.repeat(list(parts), [len(pictures) for pictures in parts.values()])
+    part = np.repeat(np.arange(len(parts)), [len(pictures) for pictures in parts.values()])
+    copies, alike = _across(list(parts.values()), part)
     findings = []
-    for a, b in combinations(parts, 2):
+
+    def tell(summary: str, sign: str, pairs: Array) -> None:
+        if items := sorted(f"{names[i]} {sign} {names[j]}" for i, j in pairs.tolist()):
+            findings.append(Finding("duplicates", summary, items))
+
+    for (a, first), (b, second) in combinations(enumerate(parts), 2):
+        where = f"in both the {first} and {second} parts"
         in_a, in_b = np.flatnonzero(part == a), np.flatnonzero(part == b)
         _, i, j = np.intersect1d(keys[in_a], keys[in_b], return_indices=True)
-        same = zip(in_a[i], in_b[j], strict=True)
-        if items := sorted(f"{names[i]} = {names[j]}" for i, j in same):
-            summary = f"Duplicates: identical pictures in both the {a} and {b} parts"
-            findings.append(Finding("duplicates", summary, items))
-    if labels is not None:
-        items = [
+        tell(f"Duplicates: identical pictures {where}", "=", np.column_stack([in_a[i], in_b[j]]))
+        few, many = (_one_each(pairs[(part[pairs] == (a, b)).all(1)]) for pairs in (copies, alike))
+        pairs = many if len(many) > _WIDESPREAD * min(len(in_a), len(in_b)) else few
+        pairs = pairs[~np.isin(keys[pairs[:, 1]], keys[in_a])]
+        tell(f"Look-alikes {where}, which may flatter a score", "~", pairs)
+    if labels is not None and (
+        items := [
             f"{names[i]} ({labels[i]}) = {names[j]} ({labels[j]})"
             for i, j in equal_pairs(keys).tolist()
             if labels[i] != labels[j]
         ]
-        if items:
-            findings.append(Finding("conflicts", "Duplicates with conflicting labels", items))
+    ):
+        findings.append(Finding("conflicts", "Duplicates with conflicting labels", items))
     return findings
+
+
+def _across(parts: list[Array], part: Array) -> tuple[Array, Array]:
+    """Pairs (earlier, later) from different parts: those like copies, and all look-alikes."""
+    copies, alike = [np.empty((0, 2), int)], [np.empty((0, 2), int)]
+    if len(parts) > 1 and is_comparable(max(parts, key=len)):
+        everything = np.concatenate([outlines(pictures) for pictures in parts])
+        for hood in neighbourhoods(everything, np.random.default_rng(0)):
+            earlier = part[hood.rows, None] > part[hood.rows]
+            same = hood.copies()
+            copies.append(hood.pairs(earlier & same))
+            alike.append(hood.pairs(earlier & (same | hood.near(CLEAR) | hood.alone())))
+    return np.concatenate(copies)[:, ::-1], np.concatenate(alike)[:, ::-1]
+
+
+def _one_each(pairs: Array) -> Array:
+    """For each later row, the last of its pairs, which is its nearest."""
+    return np.asarray(pairs[::-1][np.unique(pairs[::-1, 1], return_index=True)[1]])

@@ -6,10 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from convolt.data.copies import copy_pairs
-from convolt.data.neighbours import components, equal_pairs
-from convolt.data.sketches import digests
+from convolt.data.copies import is_comparable, like_copies
+from convolt.data.look_alikes import look_alikes
+from convolt.data.pairs import components, equal_pairs, joined
+from convolt.data.sketches import digests, outlines
 from convolt.graph import Array
+
+_FEWEST_GROUPS = 3
+"""With fewer in a class, holding one back would cost half of what the class learns from."""
+_SMALL = 10
+"""A named group up to this size may be copies of one frame, whose video has no name."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +39,60 @@ def find_groups(
     has `chosen` are kept even if they are too few to split by. Of rows that are no pictures, only
     identical ones are joined.
     """
-    pairs = copy_pairs(pictures) if pictures.ndim == 4 else equal_pairs(digests(pictures))
-    description = "keeping copies together"
-    if named is not None:
-        rows = np.flatnonzero(named >= 0)
-        pairs = np.concatenate([pairs, rows[equal_pairs(named[rows])]])
-        description = "keeping named groups and copies together"
-    return Groups(np.unique(components(len(pictures), pairs), return_inverse=True)[1], description)
+    count = len(pictures)
+    strata = np.zeros(count, int) if strata is None else np.unique(strata, return_inverse=True)[1]
+    given = np.full(count, -1) if named is None else np.asarray(named)
+    named = given if chosen else np.where(_too_coarse(given, strata), -1, given)
+    rows, others = np.flatnonzero(named >= 0), np.flatnonzero(named < 0)
+    keys = digests(pictures)
+    pairs = [rows[equal_pairs(named[rows])], others[equal_pairs(keys[others])]]
+    by_name = components(count, pairs[0])
+    numbers = components(count, np.concatenate(pairs))
+    copies = equal_pairs(keys)
+    if is_comparable(pictures):
+        outlined = outlines(pictures)
+        # A blank frame says nothing of the videos that have one.
+        copies = copies[outlined[copies[:, 0]].any(axis=1)]
+        small = np.flatnonzero(np.bincount(by_name)[by_name] <= _SMALL)
+        if len(small) < count:
+            copies = np.concatenate([copies, like_copies(outlined)])
+            outlined = outlined[small]
+        if len(small):
+            alike = look_alikes(outlined, numbers[small], strata[small])
+            numbers = joined(numbers, small[equal_pairs(alike)], strata)
+    if count:
+        numbers = joined(numbers, copies, strata)
+    return Groups(numbers, _description(numbers, by_name, named, given))
+
+
+def _too_coarse(named: Array, strata: Array) -> Array:
+    """The rows whose names cannot serve: if most classes have too few groups, those classes'.
+
+    One subfolder in each class, or one for each of two years, leaves nothing to choose from.
+    """
+    own = np.where(named < 0, -1 - np.arange(len(named)), named)
+    cells = np.unique(np.unique(own, return_inverse=True)[1] * len(named) + strata)
+    few = np.bincount(cells % max(1, len(named))) < _FEWEST_GROUPS
+    return np.asarray(few[strata] & (2 * few.sum() >= len(few)))
+
+
+def _description(numbers: Array, by_name: Array, named: Array, given: Array) -> str:
+    kept = []
+    if names := len(np.unique(named[named >= 0])):
+        kept.append(f"{names:,} named group{'s' * (names > 1)} whole")
+    if len(sizes := np.bincount(numbers)) < len(np.unique(by_name)):
+        if names:
+            kept.append(f"copies and look-alikes together ({len(sizes):,} groups in all)")
+        else:
+            pictures, sets = sizes[sizes > 1].sum(), int(np.sum(sizes > 1))
+            kept.append(
+                f"look-alikes together ({pictures:,} pictures in {sets:,} set{'s' * (sets > 1)})"
+            )
+    text = (
+        "keeping " + ", and ".join(kept) if kept else "at random, since no look-alikes were found"
+    )
+    if dropped := len(np.unique(given[named != given])):
+        text += (
+            f"; {dropped:,} named group{'s were' if dropped > 1 else ' was'} too few to split by"
+        )
+    return text

@@ -11,6 +11,7 @@ from convolt.data.sketches import digests
 from convolt.graph import Array
 
 _ENOUGH_GROUPS = 10
+_NEEDS_TWO = "a validation part needs a class with two different pictures that are not of one group"
 
 
 class TooFewPictures(ValueError):
@@ -30,7 +31,11 @@ def split(
     `labels` has a class for each of `pictures`, or is None. With `rows`, only those are split.
     """
     pictures = np.asarray(pictures)
-    strata = None if labels is None else np.unique(labels, return_inverse=True)[1]
+    if pictures.ndim == 3:
+        pictures = pictures[..., None]
+    strata = None if labels is None else np.asarray(labels)
+    if strata is not None and strata.shape != (len(pictures),):
+        raise errors.invalid("the labels' shape", strata.shape, f"({len(pictures)},)")
     if rows is None or np.array_equal(rows, np.arange(len(pictures))):
         return hold_out(find_groups(pictures, None, strata), strata, fraction, seed)
     strata = None if strata is None else strata[rows]
@@ -46,23 +51,29 @@ def hold_out(
     Groups stay whole, and every class keeps one to train on. `strata` has each row's class.
     """
     errors.number("the validation fraction", fraction, above=0, below=1)
-    table = _Table(groups, strata)
-    order = table.queue(fraction, np.random.default_rng(seed))
+    table, rng = _Table(groups, strata), np.random.default_rng(seed)
+    # Large groups, and those of several classes, upset the shares. Many groups even themselves out.
+    draws = [_draw(table, fraction, rng) for _ in range(min(32, 1 + 2**14 // len(table.sizes)))]
+    if not (draws := [chosen for chosen in draws if len(chosen)]):
+        raise TooFewPictures(_NEEDS_TWO)
+    held = np.isin(table.group, min(draws, key=table.imbalance))
+    return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def _draw(table: _Table, fraction: float, rng: np.random.Generator) -> Array:
+    """Random groups to hold back, or none if none can be spared."""
+    order = table.queue(fraction, rng)
     order = order[~np.isin(order, table.last_of_each_class(order))]
     if not len(order):
-        raise TooFewPictures(
-            "a validation part needs a class with at least two different pictures, "
-            "which are not of one group"
-        )
+        return order
     shares = np.cumsum(table.sizes[order]) / len(table.group)
     count = np.abs(shares - fraction).argmin() + 1
     # A score on a few large groups says little, so more are held while training can spare them.
     wanted = min(_ENOUGH_GROUPS, round(fraction * len(table.group)))
     spare = np.searchsorted(shares, min(2 * fraction, 1 / 3), side="right")
-    firsts = np.unique(table.rarest[order[:wanted]], return_index=True)[1]
+    firsts = np.unique(table.line[order[:wanted]], return_index=True)[1]
     every_class = firsts[shares[firsts] <= 0.5].max(initial=0) + 1
-    held = np.isin(table.group, order[: max(count, min(wanted, spare), every_class)])
-    return np.flatnonzero(~held), np.flatnonzero(held)
+    return np.asarray(order[: max(count, min(wanted, spare), every_class)])
 
 
 def folds(groups: Groups | Array, strata: Array | None, count: int, seed: int = 0) -> list[Array]:
@@ -101,16 +112,16 @@ class _Table:
     def __init__(self, groups: Groups | Array, strata: Array | None) -> None:
         numbers = groups.numbers if isinstance(groups, Groups) else groups
         strata = np.zeros(len(numbers), int) if strata is None else strata
-        if np.shape(strata) != np.shape(numbers):
-            raise errors.invalid("the labels' shape", np.shape(strata), f"({len(numbers)},)")
+        if len(numbers) < 2:
+            raise TooFewPictures(_NEEDS_TWO)
         _, self.group, self.sizes = np.unique(numbers, return_inverse=True, return_counts=True)
-        _, classes, totals = np.unique(strata, return_inverse=True, return_counts=True)
-        by_size = np.argsort(totals, kind="stable")  # Classes are numbered from the rarest up.
-        self.totals, classes = totals[by_size], np.argsort(by_size)[classes]
-        cells, self._counts = np.unique(self.group * len(totals) + classes, return_counts=True)
-        self._groups, self._classes = np.divmod(cells, max(1, len(totals)))
+        _, classes, self.totals = np.unique(strata, return_inverse=True, return_counts=True)
+        cells, self._counts = np.unique(self.group * len(self.totals) + classes, return_counts=True)
+        self._groups, self._classes = np.divmod(cells, len(self.totals))
         self._starts = np.searchsorted(self._groups, np.arange(len(self.sizes) + 1))
-        self.rarest = self._classes[self._starts[:-1]]
+        by_share = np.lexsort((-self._counts / self.totals[self._classes], self._groups))
+        self.line = self._classes[by_share[self._starts[:-1]]]
+        """The class of which each group has the greatest share."""
 
     def members(self, group: int) -> tuple[Array, Array]:
         """A group's classes, and its number of pictures of each."""
@@ -120,21 +131,27 @@ class _Table:
     def queue(self, fraction: float, rng: np.random.Generator) -> Array:
         """The groups in a random order, of which any beginning has the classes in proportion.
 
-        Each group lines up with its rarest class, and the lines are merged by the share passed.
+        Each class's line is shuffled, and the lines are merged by the share of each passed.
         """
-        totals = np.bincount(self.rarest, self.sizes)
+        totals = np.bincount(self.line, self.sizes)
         # Unusually large groups go to the back if they would fill their class's share, or a third
         # of the whole. The others have equal chances: favouring small ones would bias the score.
-        room = fraction * np.minimum(totals[self.rarest], totals.sum() / 3)
+        room = fraction * np.minimum(totals[self.line], totals.sum() / 3)
         usual = np.quantile(self.sizes, 0.5, method="lower")
         excess = np.ceil(np.log2(self.sizes / np.maximum(room, 2 * usual))).clip(0)
         order = rng.permutation(len(self.sizes))
-        order = order[np.lexsort((excess[order], self.rarest[order]))]
-        sizes, line = self.sizes[order], self.rarest[order]
+        order = order[np.lexsort((excess[order], self.line[order]))]
+        sizes, line = self.sizes[order], self.line[order]
         ahead = np.cumsum(sizes) - sizes - (np.cumsum(totals) - totals)[line]
         # The first of a line counts as one picture, so that large groups keep no class out.
         passed = (ahead + np.where(ahead, sizes, 1) / 2) / totals[line]
         return order[np.lexsort((rng.random(len(order)), passed))]
+
+    def imbalance(self, groups: Array) -> float:
+        """Least where these groups have the classes in the proportions of all pictures."""
+        inside = np.isin(self._groups, groups)
+        counts = np.bincount(self._classes[inside], self._counts[inside], len(self.totals))
+        return float(np.sum((counts / counts.sum()) ** 2 / self.totals))
 
     def last_of_each_class(self, order: Array) -> Array:
         last = np.zeros(len(self.totals), int)

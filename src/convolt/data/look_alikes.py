@@ -1,0 +1,83 @@
+"""Gathering look-alikes into groups: near pictures first, and then near groups."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from convolt.data.memory import blocks
+from convolt.data.neighbours import CLEAR, neighbourhoods, usual_distance
+from convolt.data.pairs import equal_pairs, joined
+from convolt.data.sketches import aligned
+from convolt.graph import Array
+
+_ALL_BUT_IDENTICAL = 0.03
+"""As a part of the usual distance. It serves where a still video fills a whole neighbourhood."""
+_FEW = 0.05
+_MOST_ROUNDS = 5
+
+
+def look_alikes(outlines: Array, numbers: Array, strata: Array) -> Array:
+    """Joins the groups `numbers` further, and gives each picture's new group."""
+    clusters = _Clusters(outlines, numbers, strata)
+    for by_class in (False, True):
+        clusters.join(CLEAR, by_class)
+    # Weaker likeness is evidence only in a class that has shown itself to be made of groups.
+    numbers = clusters.numbers
+    accompanied = np.bincount(strata, clusters.sizes[numbers] > 1)
+    rows = np.flatnonzero((accompanied > np.bincount(strata) / 2)[strata])
+    if len(rows):
+        clusters.keep(rows)
+        for part in (CLEAR, 1):
+            for turn in range(_MOST_ROUNDS):
+                if clusters.join(part, turn % 3 < 2) < _FEW:
+                    break
+        numbers = joined(numbers, rows[equal_pairs(clusters.numbers)], strata)
+    return numbers
+
+
+class _Clusters:
+    """Groups with their mean outlines, whose product is the mean of their pictures' products."""
+
+    def __init__(self, outlines: Array, numbers: Array, strata: Array) -> None:
+        self.means, self.sizes = outlines, np.ones(len(outlines), np.float32)
+        self.numbers, self.strata = np.arange(len(outlines)), strata
+        self.rng = np.random.default_rng(0)
+        self.floor = _ALL_BUT_IDENTICAL * usual_distance(outlines)
+        self._become(np.unique(numbers, return_inverse=True)[1])
+
+    def keep(self, rows: Array) -> None:
+        """Forgets all but these pictures and their groups."""
+        kept, self.numbers = np.unique(self.numbers[rows], return_inverse=True)
+        self.means, self.sizes, self.strata = self.means[kept], self.sizes[kept], self.strata[rows]
+
+    def join(self, part: float, by_class: bool) -> float:
+        """One round of search. Gives the share of the groups that went into others."""
+        count = len(self.means)
+        if count < 3:
+            return 0
+        firsts = np.unique(self.numbers, return_index=True)[1]
+        near, alone = [], []
+        for hood in neighbourhoods(self.means, self.rng, self.strata[firsts] if by_class else None):
+            near.append(hood.pairs(hood.near(part)))
+            alone.append(hood.pairs(hood.alone(self.floor)))
+        numbers = self.numbers
+        for pairs in (near, alone):  # In turn, so that a class which stands alone keeps its groups.
+            numbers = joined(numbers, firsts[np.concatenate(pairs)], self.strata)
+        self._become(numbers)
+        return 1 - len(self.means) / count
+
+    def _become(self, numbers: Array) -> None:
+        into = np.empty(len(self.means), int)
+        into[self.numbers] = numbers
+        firsts = np.unique(into, return_index=True)[1]
+        others = np.delete(np.arange(len(into)), firsts)
+        if len(others):
+            sizes = np.bincount(into, self.sizes).astype(np.float32)
+            shares = (self.sizes / sizes[into])[:, None]
+            means = self.means[firsts]
+            means *= shares[firsts]
+            for block in blocks(means, len(others)):
+                rows = others[block]
+                posed = aligned(self.means[rows], self.means[firsts[into[rows]]])
+                np.add.at(means, into[rows], posed * shares[rows])
+            self.means, self.sizes, self.numbers = means, sizes, numbers
