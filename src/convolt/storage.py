@@ -251,7 +251,9 @@ def _checksum(key: str, code: bytes) -> bytes:
 
 def _private_folder() -> Path:
     """Whoever can write machine code here can run it as this user, so each user has their own."""
-    user = os.getuid() if os.name == "posix" else None
+    user = None
+    if sys.platform != "win32":
+        user = os.getuid()
     folder = cache_folder("code") / f"user-{user}"
     folder.mkdir(0o700, parents=True, exist_ok=True)
     status = folder.lstat()

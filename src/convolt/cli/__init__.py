@@ -5,10 +5,12 @@ The modules import the library inside their functions, so that `--help` answers 
 
 from __future__ import annotations
 
+import errno
 import io
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -67,6 +69,16 @@ def _described(error: Exception) -> str:
     return str(error) or type(error).__name__
 
 
+def _is_closed_pipe(error: Exception) -> bool:
+    """Windows reports a write to a closed pipe as an invalid argument, which Typer misses."""
+    return (
+        sys.platform == "win32"
+        and isinstance(error, OSError)
+        and error.args[:1] == (errno.EINVAL,)
+        and not (error.filename or sys.stdout.isatty())
+    )
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit. Typer ends quietly on Ctrl-C (130) and on a closed pipe (1)."""
     for stream in (sys.stdout, sys.stderr):
@@ -77,5 +89,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
             warnings.showwarning = _show_warning
             app(arguments, prog_name="convolt")
     except USER_ERRORS as error:
-        complain(_described(error))
+        if _is_closed_pipe(error):
+            with suppress(OSError):  # Or Python would try again at exit, and report the failure.
+                sys.stdout.close()
+        else:
+            complain(_described(error))
         sys.exit(1)
