@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from convolt.data import PictureError, read_image
+from convolt.data.formats.tiny_jpeg import TinyJpeg
 from convolt.data.pictures import opened
 
 from needs import needs_links
@@ -132,6 +133,21 @@ def test_deep_colour_png_keeps_all_its_bits(tmp_path, noise, channels):
     if channels != 3:
         pixels[..., -1], pixels[0, :, -1], expected[0] = 65535, 0, 65535
     assert np.array_equal(read_image(deep_png(tmp_path / "a.png", pixels)), expected)
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"subsampling": 0, "comment": "a"}])
+def test_tiny_jpegs_are_exactly_pillows(save, noise, mode, options):
+    path = save("a.jpg", Image.fromarray(noise(21, 34, 3)).convert(mode), **options)
+    with opened(path) as file, Image.open(path) as image:
+        assert isinstance(file, TinyJpeg)
+        assert np.array_equal(read_image(path), image.convert("RGB"))
+
+
+def test_a_tiny_jpeg_is_turned_upright(save, noise):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    assert read_image(save("a.jpg", noise(4, 6, 3), exif=exif)).shape == (6, 4, 3)
 
 
 def test_avif_is_read_whatever_its_name(save):

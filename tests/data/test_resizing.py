@@ -32,20 +32,21 @@ def test_a_path_an_image_and_an_array_agree(save, noise, rule, shape):
 
 
 @pytest.mark.parametrize("rule", [*RULES, ResizeRule(eight_bit=True)])
-@pytest.mark.parametrize("shape", [(10, 14, 1), (12, 9, 3), (7, 11, 3)])
-@pytest.mark.parametrize("own", [(7, 11), (30, 5, 1), (12, 40, 3), (7, 11, 3), (20, 9, 4)])
+@pytest.mark.parametrize("shape", [(10, 14, 1), (12, 9, 3), (7, 11, 3), (9, 9, 1), (5, 5, 3)])
+@pytest.mark.parametrize("own", [(7, 11), (30, 5, 1), (12, 40, 3), (7, 7, 3), (9, 9), (20, 9, 4)])
 def test_a_batch_gives_the_pixels_of_its_pictures_alone(noise, rule, shape, own):
     batches = [noise(3, *own)]
     if own[-1] != 4:
         batches += [np.stack([noise(*own, top=4095), noise(*own, top=65535)]), noise(3, *own) / 9]
     for batch in batches:
-        alone = np.stack([rule.apply(picture, shape) for picture in batch])
+        singles = map(Image.fromarray, batch) if batch.dtype == np.uint8 and own[-1] != 1 else batch
+        alone = np.stack([rule.apply(picture, shape) for picture in singles])
         np.testing.assert_array_equal(rule.apply_to_batch(batch, shape), alone, strict=True)
 
 
 def test_batches_of_any_proportions_are_exactly_pillows(noise):
     sizes = np.random.default_rng(0).integers(1, [50, 50, 4, 4], (60, 4))
-    for height, width, rows, columns in sizes.tolist():
+    for height, width, rows, columns in [*sizes.tolist(), *sizes[:, [0, 0, 1, 1]].tolist()]:
         batch = noise(30, height, width)
         alone = [Image.fromarray(x).resize((columns, rows), Image.BILINEAR) for x in batch]
         assert np.array_equal(ResizeRule().apply_to_batch(batch, (rows, columns, 1))[..., 0], alone)

@@ -11,7 +11,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, TypeVar
 
@@ -26,44 +26,6 @@ _LARGEST_IN_MEMORY = 2**28
 _BLOCK_BYTES = 2**22
 
 T = TypeVar("T")
-
-
-class OverBudget(BaseException):
-    """This process may not take so much memory. It is no fault of the file, hence no Exception."""
-
-
-class Budget:
-    """Bytes that threads share. Work that needs more than all of them runs alone."""
-
-    def __init__(self, size: int) -> None:
-        self.size, self.largest = size, math.inf
-        self.reset()
-
-    def reset(self) -> None:
-        self._taken, self._changed = 0, threading.Condition()
-
-    def taking(self, size: int) -> AbstractContextManager[None]:
-        if size > self.largest:
-            raise OverBudget
-        return self._waiting(min(size, self.size)) if size > _BLOCK_BYTES else nullcontext()
-
-    @contextmanager
-    def _waiting(self, size: int) -> Iterator[None]:
-        with self._changed:
-            self._changed.wait_for(lambda: self._taken + size <= self.size)
-            self._taken += size
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._taken -= size
-                self._changed.notify_all()
-
-
-DECODING = Budget(640 * 2**20)
-"""For pictures at their full size. A small file can hold a very large one."""
-if hasattr(os, "register_at_fork"):  # The threads that have taken from it do not live on.
-    os.register_at_fork(after_in_child=DECODING.reset)
 
 
 def writable_cache(kind: str) -> Path | None:

@@ -14,6 +14,7 @@ from convolt.data.formats.base import PictureFile
 from convolt.data.formats.dicom import DicomFile
 from convolt.data.formats.pillow import PillowFile
 from convolt.data.formats.pillow import plain as plain
+from convolt.data.formats.tiny_jpeg import LARGEST_BYTES, tiny_jpeg
 from convolt.data.pixels import DEEP_WHITE as DEEP_WHITE
 from convolt.graph import Array
 
@@ -60,11 +61,13 @@ def opened(path: PathLike) -> Iterator[PictureFile]:
 
 
 def _identified(file: IO[bytes], name: str) -> PictureFile:
-    start = file.read(132)
+    start = file.read(LARGEST_BYTES)
+    if tiny := tiny_jpeg(start):
+        return tiny
     file.seek(0)
     # Old DICOM files have no mark, and start with a tag of group 2 or 8.
     unmarked = start[:2] in (b"\2\0", b"\10\0", b"\0\10", b"\0\0")
-    if start[128:] == b"DICM" or (unmarked and name.lower().endswith(_DICOM_SUFFIXES)):
+    if start[128:132] == b"DICM" or (unmarked and name.lower().endswith(_DICOM_SUFFIXES)):
         return DicomFile(file)
     if start.startswith(_TIFF_STARTS):
         from convolt.data.formats.tiff import TiffFile  # tifffile is slow to import.

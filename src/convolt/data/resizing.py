@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -12,7 +13,6 @@ from convolt import errors
 from convolt.data.formats.base import held
 from convolt.data.formats.pillow import plain
 from convolt.data.levels import BRIGHTEST_FRACTION, Levels
-from convolt.data.memory import DECODING
 from convolt.data.pictures import PathLike, opened
 from convolt.data.pixels import DEEP_WHITE
 from convolt.graph import Array, Shape
@@ -23,8 +23,13 @@ Box: TypeAlias = tuple[float, float, float, float]
 
 _MODES = ("stretch", "pad", "crop")
 _FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
+_SMALL_SIDE = 64
 _LARGEST_SIDE = 4096
 _LUMA = np.array([0.299, 0.587, 0.114])
+
+
+class NeedsMemory(Exception):
+    """Its argument is the number of bytes that a picture takes while it is read."""
 
 
 class Resized(NamedTuple):
@@ -85,8 +90,13 @@ class ResizeRule:
         """
         return self.read(picture, shape, draft=draft).pixels
 
-    def read(self, picture: Picture, shape: Shape, *, draft: bool = False) -> Resized:
-        """`apply`, with the evidence of the picture's scale, and what was passed over."""
+    def read(
+        self, picture: Picture, shape: Shape, *, draft: bool = False, memory: float = math.inf
+    ) -> Resized:
+        """`apply`, with the evidence of the picture's scale, and what was passed over.
+
+        A file that would take more bytes than `memory` raises `NeedsMemory`.
+        """
         _require_picture_shape(shape)
         if isinstance(picture, np.ndarray):
             pixels = self.apply_to_batch(picture[None], shape)[0]
@@ -96,9 +106,10 @@ class ResizeRule:
         with opened(picture) as file:
             if draft:
                 file.draft(round(2 * max(shape[:2]) / self.keep))  # Leaves smoothing to the filter.
-            with DECODING.taking(file.memory):
+            if file.memory <= memory:
                 pixels, levels, _ = self._resized(file.read(shape[2]), shape)
-            return Resized(pixels, levels and levels._replace(stated=file.white), file.notes)
+                return Resized(pixels, levels and levels._replace(stated=file.white), file.notes)
+        raise NeedsMemory(file.memory)
 
     def apply_to_batch(self, pictures: Array, shape: Shape) -> Array:
         """The same pixels as `apply` gives for each. An 8-bit fourth channel may be opacity."""
@@ -112,9 +123,9 @@ class ResizeRule:
         if pictures.dtype == np.uint8 and channels == 4 and shape[2] in (1, 3):
             images = (plain(Image.fromarray(picture)) for picture in pictures)
             return np.array([self._from_image(image, shape) for image in images])
-        squares = height == width != shape[0] == shape[1] and self.mode == "stretch"
-        if pictures.dtype == np.uint8 and channels == 1 and squares:
-            return self._finished(self._grey_squares(pictures, shape[0]), shape[2])
+        squares = height == width <= _SMALL_SIDE and shape[0] == shape[1] and self.mode != "crop"
+        if pictures.dtype == np.uint8 and channels in (1, 3) and squares:
+            return self._finished(self._small_squares(pictures, shape), shape[2])
         return np.array([self._from_array(held(picture), shape) for picture in pictures])
 
     def rescales(self, dtype: np.dtype[Any]) -> bool:
@@ -158,16 +169,18 @@ class ResizeRule:
                 image = image.crop((-left, -top, shape[1] - left, shape[0] - top))
         return np.asarray(image).reshape(shape[0], shape[1], -1)
 
-    def _grey_squares(self, pictures: Array, side: int) -> Array:
+    def _small_squares(self, pictures: Array, shape: Shape) -> Array:
         """Sets like MNIST in two calls of Pillow, since a call for each outweighs the work.
 
         Rows are resized with the pictures one below the other, and columns with them side by side.
         """
-        (count, own), kind = pictures.shape[:2], _FILTERS[self.interpolation]
-        below = Image.fromarray(pictures.reshape(-1, own)).resize((side, count * own), kind)
-        abreast = np.asarray(below).reshape(count, own, side).swapaxes(0, 1).reshape(own, -1)
-        done = Image.fromarray(abreast).resize((count * side, side), kind)
-        return np.asarray(done).reshape(side, count, side, 1).swapaxes(0, 1)
+        (count, own), side, kind = pictures.shape[:2], shape[0], _FILTERS[self.interpolation]
+        colours = (3,) if pictures.shape[3:] == (3,) else ()
+        below = Image.fromarray(pictures.reshape(-1, own, *colours))
+        below = (below.convert("L") if shape[2] == 1 else below).resize((side, count * own), kind)
+        abreast = np.asarray(below).reshape(count, own, -1).swapaxes(0, 1).reshape(own, -1)
+        done = Image.fromarray(abreast).resize((abreast.shape[1], side), kind)
+        return np.array(done).reshape(side, count, side, -1).swapaxes(0, 1)
 
     def _finished(self, pixels: Array, channels: int) -> Array:
         if (pixels.shape[-1], channels) == (1, 3):

@@ -17,11 +17,14 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from convolt.data.levels import Levels
-from convolt.data.memory import DECODING, OverBudget, allocate
-from convolt.data.resizing import Picture, Resized, ResizeRule
+from convolt.data.memory import allocate
+from convolt.data.resizing import NeedsMemory, Picture, Resized, ResizeRule
 from convolt.graph import Array, Shape
 from convolt.machine import available_cores
 
+# A small file can hold a very large picture. These bound the memory of pictures at full size.
+_WORKER_BYTES = 2**27  # A photo of 32 megapixels.
+_SHARED_BYTES = 600 * 10**6
 _CHUNK_PICTURES = 256
 _CHUNK_BYTES = 2**21
 _BATCH_VALUES = 2**18  # Both passes of resizing a batch stay in a core's cache.
@@ -59,26 +62,33 @@ def decode(
     work = partial(_decode_chunk, shape=shape, rule=rule, draft=draft)
     if workers == 1:
         for chunk in chunks:
-            yield from work(chunk)
+            yield from work(chunk, math.inf)
         return
     pending: deque[tuple[Sequence[Picture], Future[list[Decoded]]]] = deque()
 
-    def oldest() -> list[Decoded]:
-        chunk, future = pending.popleft()
+    def finish(chunk: Sequence[Picture], future: Future[list[Decoded]]) -> list[Decoded]:
+        """Workers hand back what is too large for them, to as few threads as have room for it.
+
+        Taking turns would not do: the allocator keeps for each thread what it has once needed.
+        """
         try:
             return future.result()
-        except OverBudget:  # Processes share no budget, so they leave the largest pictures to this.
-            with ThreadPoolExecutor(workers) as threads:
-                return [one for (one,) in threads.map(work, ([picture] for picture in chunk))]
+        except NeedsMemory as need:
+            threads = min(workers, len(chunk), _SHARED_BYTES // need.args[0])
+        if threads < 2:
+            return work(chunk, math.inf)
+        with ThreadPoolExecutor(threads) as few:
+            futures = [few.submit(work, [one], _SHARED_BYTES // threads) for one in chunk]
+        return [finish([one], future)[0] for one, future in zip(chunk, futures, strict=True)]
 
     with _pool(pictures, workers) as pool:
         try:
             for chunk in chunks:
-                pending.append((chunk, pool.submit(work, chunk)))
+                pending.append((chunk, pool.submit(work, chunk, _WORKER_BYTES)))
                 if len(pending) > 2 * workers:
-                    yield from oldest()
+                    yield from finish(*pending.popleft())
             while pending:
-                yield from oldest()
+                yield from finish(*pending.popleft())
         finally:
             for _, future in pending:
                 future.cancel()
@@ -113,11 +123,11 @@ def resize_arrays(
 
 
 def _decode_chunk(
-    pictures: Sequence[Picture], shape: Shape, rule: ResizeRule, draft: bool
+    pictures: Sequence[Picture], memory: float, shape: Shape, rule: ResizeRule, draft: bool
 ) -> list[Decoded]:
     def read(picture: Picture) -> Resized | OSError:
         try:
-            return rule.read(picture, shape, draft=draft)
+            return rule.read(picture, shape, draft=draft, memory=memory)
         except OSError as error:
             return type(error)(str(error))  # The original's traceback holds the pixels.
 
@@ -152,18 +162,16 @@ def _pool(pictures: Sequence[Picture], workers: int) -> Executor:
     # Unlike multiprocessing's, these workers do not import the user's script.
     pool: Executor = loky.ProcessPoolExecutor(
         min(workers, 2 * len(pictures) // _FILES_WORTH_PROCESSES),
-        initializer=_start_worker,
+        initializer=_follow_parent,
         initargs=(os.getpid(),),
         env={"OPENBLAS_NUM_THREADS": "1"},
     )
     return pool
 
 
-def _start_worker(pid: int) -> None:
+def _follow_parent(pid: int) -> None:
     """Leave Ctrl-C to the parent, and end if it is killed: a worker would wait for it for ever."""
     import psutil
-
-    DECODING.largest = DECODING.size // 4
 
     def watch() -> None:
         while (parent := psutil.Process().parent()) and parent.pid == pid:
