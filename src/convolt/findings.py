@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from convolt.display.text import lines, printable
+
 _EXAMPLES = 5
 
 
@@ -19,13 +21,19 @@ class Finding:
     def __str__(self) -> str:
         """The summary with a few items, or with all of them if they are unreadable files."""
         if not self.items:
-            return self.summary
+            return lines(self.summary)
         shown = list(self.items if self.kind == "unreadable" else self.items[:_EXAMPLES])
         if len(shown) < len(self.items):
             shown.append(f"and {len(self.items) - len(shown):,} more")
-        return "\n  ".join([f"{self.summary} ({len(self.items):,}):", *shown])
+        return lines(f"{self.summary} ({len(self.items):,}):", *(f"  {item}" for item in shown))
+
+
+def ignored(summary: str, items: Sequence[str]) -> list[Finding]:
+    """The finding that these were passed over, if there are any."""
+    return [Finding("ignored", summary, items)] if items else []
 
 
 def some(names: Sequence[object]) -> str:
     """The first few names, for an error message."""
-    return ", ".join(map(str, names[:_EXAMPLES])) + (", ..." if len(names) > _EXAMPLES else "")
+    shown = ", ".join(map(printable, names[:_EXAMPLES]))
+    return shown + (", ..." if len(names) > _EXAMPLES else "")

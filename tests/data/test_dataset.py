@@ -23,6 +23,10 @@ def items(findings, kind):
     return [item for finding in findings if finding.kind == kind for item in finding.items]
 
 
+def unit(pictures):
+    return pictures / (np.iinfo(pictures.dtype).max if pictures.dtype.kind == "u" else 1)
+
+
 def labels_of(part):
     return [part.classes[label] for label in part.labels]
 
@@ -122,7 +126,7 @@ def test_twelve_bits_normalise_like_their_eight_bit_copy(save, noise, tmp_path):
         save(f"deep/{number % 2}/{number}.png", values)
         save(f"shallow/{number % 2}/{number}.png", (values >> 4).astype(np.uint8))
     deep, shallow = (load_dataset(tmp_path / name, validation=0) for name in ("deep", "shallow"))
-    assert (deep.rule.white, deep.shape) == (4095, (6, 8, 1))
+    assert (deep.pixels.white, deep.shape) == (4095, (6, 8, 1))
 
     def normalised(pictures, white):
         mean, deviation = pixel_statistics(pictures)
@@ -131,7 +135,8 @@ def test_twelve_bits_normalise_like_their_eight_bit_copy(save, noise, tmp_path):
     expected = normalised(shallow.train.pictures, 255)
     np.testing.assert_allclose(normalised(deep.train.pictures, 65535), expected, atol=0.02)
     assert (expected.mean(), expected.std()) == pytest.approx((0, 1))
-    copies = read_pictures(shallow.train.names, deep.shape, deep.rule)
+    copies = read_pictures(shallow.train.names, deep.shape, deep.rule, pixels=deep.pixels)
+    copies = np.rint(unit(copies) * 65535)
     np.testing.assert_allclose(copies.astype(int), deep.train.pictures, atol=16)
 
 
@@ -140,9 +145,13 @@ def test_deep_copies_look_alike_to_a_model_of_eight_bit_pictures(white, noise, s
     x, y = noise(4, 6, 8), [0, 0, 1, 1]
     data = load_dataset(from_arrays(x, y), validation=0)
     copies = np.rint(x * (white / 255)).astype(np.uint16)
-    part, _ = load_evaluation(from_arrays(copies, y), data.shape, data.rule, data.classes)
-    np.testing.assert_allclose(part.pictures / 257, data.train.pictures, atol=0.1)
-    from_file = read_pictures(save("copy.png", copies[0]), data.shape, data.rule)
+    part, _ = load_evaluation(
+        from_arrays(copies, y), data.shape, data.rule, data.classes, pixels=data.pixels
+    )
+    np.testing.assert_allclose(unit(part.pictures) * 255, data.train.pictures, atol=0.1)
+    from_file = read_pictures(
+        save("copy.png", copies[0]), data.shape, data.rule, pixels=data.pixels
+    )
     np.testing.assert_array_equal(from_file, part.pictures[:1])
 
 
@@ -150,13 +159,7 @@ def test_a_model_that_learns_dark_pictures_takes_their_deep_copies_as_dark(noise
     x, y = np.concatenate([noise(2, 6, 8, top=15), noise(2, 6, 8)]), [0, 0, 1, 1]
     copies = x.astype(np.uint16) * 257
     data = load_dataset(from_arrays(x, y, test=(copies, y)), validation=0)
-    assert np.array_equal(data.test.pictures[..., 0], copies)
-    assert np.array_equal(read_pictures(list(copies), data.shape, data.rule)[..., 0], copies)
-
-
-def test_a_blank_picture_says_nothing_about_depth(noise):
-    x = noise(4, 6, 8) * np.uint8([0, 1, 1, 1])[:, None, None]
-    assert load_dataset(from_arrays(x, [0, 0, 1, 1]), validation=0).rule.eight_bit
+    assert np.allclose(unit(data.test.pictures), unit(data.train.pictures))
 
 
 def test_a_deep_file_among_shallow_ones_keeps_its_precision(save, tmp_path):

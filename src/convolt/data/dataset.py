@@ -1,72 +1,50 @@
-"""Loading a data set: decoded, labelled by class, split, and checked for duplicates."""
+"""Loading a data set: decoded, matched with its classes, grouped and split."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from itertools import combinations
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from convolt.data.cache import Decoding
-from convolt.data.decoding import resize_arrays
+from convolt.data.copies import duplicate_findings
+from convolt.data.decoding import load_pictures
 from convolt.data.layouts import open_dataset
-from convolt.data.memory import take
+from convolt.data.manifest import PARTS, WHOLE, Manifest
+from convolt.data.part import Part
 from convolt.data.pictures import PathLike
+from convolt.data.pixels import UNDECIDED, PixelFormat
 from convolt.data.resizing import ResizeRule, require_modest_size
-from convolt.data.source import WHOLE, Source
-from convolt.data.splits import TooFewPictures, fingerprints, split_groups
-from convolt.data.survey import has_dark_picture
+from convolt.data.splits import TooFewPictures, hold_out
 from convolt.errors import invalid
 from convolt.findings import Finding, some
 from convolt.graph import Array, Shape
-from convolt.tasks.labels import UNKNOWN, Label, classes_of, look_alikes, match
+from convolt.tasks.labels import Label, look_alikes
+from convolt.tasks.targets import Labels
 
 Progress: TypeAlias = Callable[[int, int], None]
 """Is told how many pictures are done, and how many there are."""
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
-    name: str
-    pictures: Array = field(repr=False)
-    """(count, height, width, channels), C-contiguous, and perhaps memory-mapped."""
-    labels: Array = field(repr=False)
-    """Each picture's place in `classes`."""
-    names: list[str] = field(repr=False)
-    """Each picture's file, or its row in a file of many."""
-    classes: Sequence[Label]
-
-    def __len__(self) -> int:
-        return len(self.labels)
-
-    @property
-    def counts(self) -> Array:
-        """The number of pictures of each class."""
-        return np.bincount(self.labels, minlength=len(self.classes))
-
-    @cached_property
-    def fingerprints(self) -> Array:
-        return fingerprints(self.pictures)
-
-    def select(self, rows: Array) -> Part:
-        """A copy with only these row numbers."""
-        names = [self.names[row] for row in rows.tolist()]
-        pictures, labels = take(self.pictures, rows), self.labels[rows]
-        return replace(self, pictures=pictures, labels=labels, names=names)
-
-
-@dataclass(frozen=True)
 class Dataset:
     train: Part
     validation: Part | None
     test: Part | None
     rule: ResizeRule
-    """The rule that made the pictures. A model trained on them must keep it."""
+    """The rule that made the pictures. A model trained on them must keep it, and `pixels`."""
+    pixels: PixelFormat
     findings: list[Finding]
+    split: str = ""
+    """How the validation part was held back, as a sentence, or "" if it was not."""
+    held: Array | None = field(default=None, repr=False)
+    """Which rows of the given training part were held back."""
+
+    @property
+    def task(self) -> str:
+        return self.train.answers.task
 
     @property
     def classes(self) -> Sequence[Label]:
@@ -80,9 +58,28 @@ class Dataset:
     def parts(self) -> list[Part]:
         return [part for part in (self.train, self.validation, self.test) if part]
 
+    def holding_out(self, fraction: float, seed: int = 0, held: Array | None = None) -> Dataset:
+        """With whole groups of the training part as the validation part, unless there is one.
+
+        They are the rows `held`, or else about `fraction` of the pictures.
+        """
+        if self.validation or not (fraction if held is None else len(held)):
+            return self
+        train = self.train
+        if held is None:
+            try:
+                held = hold_out(train.groups, train.strata, fraction, seed)[1]
+            except TooFewPictures as error:
+                finding = Finding("ignored", f"Nothing is held back: {error}")
+                return replace(self, findings=[*self.findings, finding])
+        split = f"{len(held):,} of {len(train):,} pictures are held back, {train.grouping}."
+        kept = train.select(np.delete(np.arange(len(train)), held))
+        validation = replace(train.select(held), name="validation")
+        return replace(self, train=kept, validation=validation, split=split, held=held)
+
 
 def load_dataset(
-    data: PathLike | Source,
+    data: PathLike | Manifest,
     shape: Shape | None = None,
     rule: ResizeRule | None = None,
     *,
@@ -90,59 +87,52 @@ def load_dataset(
     seed: int = 0,
     workers: int | None = None,
     progress: Progress | None = None,
+    **options: Any,
 ) -> Dataset:
     """Load data to train on, at a shape of (height, width, channels) or at its own.
 
     If it has no validation part, the fraction `validation` of the training pictures becomes one.
+    The options are those of `open_dataset`.
     """
     if not isinstance(rule, ResizeRule | None):
         raise invalid("the rule", rule, 'a ResizeRule, such as ResizeRule("pad")')
-    source = open_dataset(data)
-    survey = source.survey()
-    rule = survey.fitting(rule or ResizeRule())
-    first = source.training_part
-    names = [first, *(name for name in ("validation", "test") if name in source.parts)]
-    loader = _Loader(source, names, shape or survey.shape, rule, workers, progress)
-    train = replace(loader.part(first, None), name="train")
-    if len(train.classes) < 2:
-        raise ValueError(
-            f"training needs two classes or more, and {source.location} has only "
-            f"{train.classes[0]!r}: put each class's pictures in a folder of its own"
-        )
-    if rule.eight_bit and has_dark_picture(train.pictures):  # Then dark may well mean dark.
-        rule = loader.rule = replace(rule, eight_bit=False)
-    parts = {"train": train}
+    manifest, rule = _trainable(open_dataset(data, **options)), rule or ResizeRule()
+    first = manifest.training_part
+    names = [first, *(name for name in ("validation", "test") if name in manifest.parts)]
+    loader = _Loader(manifest, names, shape or manifest.survey().shape, rule, workers, progress)
+    train, pixels = loader.part(first, None, None)
+    train.answers.require_enough(manifest.location)
+    parts = {"train": replace(train, name="train")}
     for name in names[1:]:
         try:
-            parts[name] = loader.part(name, train.classes)
+            parts[name] = loader.part(name, train.classes, pixels)[0]
         except _UnusablePart as error:
             loader.findings.append(Finding("ignored", f"The {name} part is left out: {error}"))
-    findings = loader.findings + look_alikes(train.classes) + _duplicates(list(parts.values()))
-    if validation and "validation" not in parts:
-        try:
-            kept, held = split_groups(train.fingerprints, train.labels, validation, seed)
-        except TooFewPictures as error:
-            findings.append(Finding("ignored", f"Nothing is held back: {error}"))
-        else:
-            parts |= {"train": train.select(kept)}
-            parts |= {"validation": replace(train.select(held), name="validation")}
-    return Dataset(parts["train"], parts.get("validation"), parts.get("test"), rule, findings)
+    findings = loader.findings + look_alikes(train.classes) + _duplicates(parts)
+    given = (parts["train"], parts.get("validation"), parts.get("test"))
+    return Dataset(*given, rule, pixels, findings).holding_out(validation, seed)
 
 
 def load_evaluation(
-    data: PathLike | Source,
+    data: PathLike | Manifest,
     shape: Shape,
     rule: ResizeRule,
     classes: Sequence[Label] | Array,
     *,
+    pixels: PixelFormat | None = None,
     workers: int | None = None,
     progress: Progress | None = None,
+    **options: Any,
 ) -> tuple[Part, list[Finding]]:
-    """Load what a model is scored on: the test part, else the validation part, else everything."""
-    source = open_dataset(data)
-    name = next(name for name in ("test", "validation", "train", WHOLE) if name in source.parts)
-    loader = _Loader(source, [name], shape, rule, workers, progress)
-    return loader.part(name, np.asarray(classes).tolist()), loader.findings
+    """Load what a model is scored on: the test part, else the validation part, else everything.
+
+    `classes` and `pixels` are the model's. The options are those of `open_dataset`.
+    """
+    known = np.asarray(classes).tolist()
+    manifest = _trainable(open_dataset(data, **options | {"classes": known}))
+    name = max(manifest.parts, key=PARTS.index)
+    loader = _Loader(manifest, [name], shape, rule, workers, progress)
+    return loader.part(name, known, pixels or UNDECIDED)[0], loader.findings
 
 
 class _UnusablePart(ValueError):
@@ -150,11 +140,11 @@ class _UnusablePart(ValueError):
 
 
 class _Loader:
-    """Decodes a source's parts one by one, collecting findings and counting progress."""
+    """Decodes a manifest's parts one by one, collecting findings and counting progress."""
 
     def __init__(
         self,
-        source: Source,
+        manifest: Manifest,
         names: list[str],
         shape: Shape,
         rule: ResizeRule,
@@ -164,76 +154,79 @@ class _Loader:
         if np.shape(shape) != (3,) or min(shape) < 1:
             raise invalid("the pictures' shape", shape, "(height, width, channels)")
         require_modest_size("the pictures' size", shape[0], shape[1])
-        self.source, self.shape, self.rule = source, tuple(map(int, shape)), rule
+        self.manifest, self.shape, self.rule = manifest, tuple(map(int, shape)), rule
         self.workers, self.progress = workers, progress
-        self.findings = list(source.findings)
-        self.done, self.total = 0, sum(len(source.parts[name].labels) for name in names)
+        self.findings = manifest.notes()
+        self.done, self.total = 0, sum(len(manifest.parts[name]) for name in names)
 
-    def part(self, name: str, classes: Sequence[Label] | None) -> Part:
-        """With no classes given, they are those that have a readable picture."""
-        listing, known_names = self.source.parts[name], self.source.class_names
-        where = self.source.location if name == WHOLE else f"the {name} part"
-        pictures, errors = self._pixels(name)
-        self.done += len(listing.labels)
-        if not len(pictures):
+    def part(
+        self, name: str, classes: Sequence[Label] | None, pixels: PixelFormat | None
+    ) -> tuple[Part, PixelFormat]:
+        """Classes and a pixel format that are not given are those of the readable pictures."""
+        manifest, samples = self.manifest, self.manifest.parts[name]
+        where = manifest.location if name == WHOLE else f"the {name} part"
+        loaded = load_pictures(
+            samples.pictures,
+            self.shape,
+            self.rule,
+            pixels,
+            name=f"{Path(manifest.location).resolve()} {name}",
+            white=manifest.options.white,
+            workers=self.workers,
+            progress=self._tell,
+        )
+        self.done += len(samples)
+        errors = list(loaded.errors.values())
+        if not len(loaded.pictures):
             raise _UnusablePart(f"no picture in {where} is readable: {errors[0]}")
         if errors:
             summary = f"Unreadable pictures left out of {where}"
-            self.findings.append(Finding("unreadable", summary, list(errors.values())))
-        rows = np.delete(np.arange(len(listing.labels)), list(errors))
-        given = listing.labels[rows]
-        classes = classes_of(given, known_names) if classes is None else classes
-        labels, findings = match(given, known_names, classes)
-        unknown = labels == UNKNOWN
-        strangers = list(map(str, classes_of(given[unknown], known_names)))
-        if unknown.all():
+            self.findings.append(Finding("unreadable", summary, errors))
+        rows = np.delete(np.arange(len(samples)), list(loaded.errors))
+        given = samples.targets.select(rows)
+        classes = given.classes if classes is None else classes
+        answers, strange, findings = given.matched(classes)
+        strangers = list(map(str, given.select(strange).classes))
+        if len(strange) == len(given):
             raise _UnusablePart(
                 f"no class in {where} ({some(strangers)}) was trained on ({some(classes)})"
             )
-        self.findings += findings
-        part = Part(name, pictures, labels, list(map(listing.name, rows.tolist())), classes)
-        if strangers:
-            summary = f"{unknown.sum():,} pictures left out of {where}: classes not trained on"
+        self.findings += loaded.findings + findings
+        part = Part(
+            name,
+            loaded.pictures,
+            answers,
+            list(map(samples.name, rows.tolist())),
+            None if samples.groups is None else samples.groups[rows],
+            chosen_groups=bool(manifest.options.group),
+        )
+        if len(strange):
+            summary = f"{len(strange):,} pictures left out of {where}: classes not trained on"
             self.findings.append(Finding("classes", summary, strangers))
-            part = part.select(np.flatnonzero(~unknown))
-        if absent := [
-            str(name) for name, count in zip(classes, part.counts, strict=True) if not count
-        ]:
+            part = part.select(np.delete(np.arange(len(part)), strange))
+        if absent := np.array(classes, str)[part.counts == 0].tolist():
             self.findings.append(Finding("classes", f"Classes missing from {where}", absent))
-        return part
-
-    def _pixels(self, name: str) -> tuple[Array, dict[int, str]]:
-        given = self.source.parts[name].pictures
-        if isinstance(given, list):
-            key = f"{Path(self.source.location).resolve()} {name}"
-            return Decoding(key, given, self.shape, self.rule, self.workers, self._tell).result()
-        if given.shape[1:] != self.shape or self.rule.rescales(given.dtype):
-            given = resize_arrays(
-                given, self.shape, self.rule, workers=self.workers, progress=self._tell
-            )
-        self._tell(len(given))
-        return given, {}
+        return part, loaded.pixels
 
     def _tell(self, count: int) -> None:
         if self.progress:
             self.progress(self.done + count, self.total)
 
 
-def _duplicates(parts: list[Part]) -> list[Finding]:
-    findings = []
-    for a, b in combinations(parts, 2):
-        _, in_a, in_b = np.intersect1d(a.fingerprints, b.fingerprints, return_indices=True)
-        if pairs := sorted(f"{a.names[i]} = {b.names[j]}" for i, j in zip(in_a, in_b, strict=True)):
-            summary = f"Duplicates: identical pictures in both the {a.name} and {b.name} parts"
-            findings.append(Finding("duplicates", summary, pairs))
-    labels = np.concatenate([part.labels for part in parts])
-    everything = np.concatenate([part.fingerprints for part in parts])
-    _, firsts, groups = np.unique(everything, return_index=True, return_inverse=True)
-    if len(rows := np.flatnonzero(labels != labels[firsts][groups])):
-        names = [name for part in parts for name in part.names]
-        pairs = [
-            " = ".join(f"{names[i]} ({parts[0].classes[labels[i]]})" for i in pair)
-            for pair in zip(firsts[groups[rows]], rows, strict=True)
-        ]
-        findings.append(Finding("conflicts", "Duplicates with conflicting labels", pairs))
-    return findings
+def _trainable(manifest: Manifest) -> Manifest:
+    if not manifest.kind.trainable:
+        raise ValueError(
+            f"{manifest.location} has {manifest.kind.meaning} from {manifest.source}, for "
+            f"{manifest.task}, which Convolt cannot learn. If folders or names give each whole "
+            "picture a label, choose --task classification"
+        )
+    return manifest
+
+
+def _duplicates(parts: dict[str, Part]) -> list[Finding]:
+    labelled = isinstance(parts["train"].answers, Labels)
+    return duplicate_findings(
+        {name: part.pictures for name, part in parts.items()},
+        [name for part in parts.values() for name in part.names],
+        [label for part in parts.values() for label in part.targets.tolist()] if labelled else None,
+    )

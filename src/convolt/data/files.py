@@ -6,13 +6,10 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from convolt.data.pictures import PathLike
-from convolt.findings import some
+from convolt.data.pictures import PICTURE_SUFFIXES, PathLike
+from convolt.findings import Finding, ignored, some
 
-PICTURE_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp", ".gif"),
-    *(".heic", ".heif", ".pbm", ".pgm", ".ppm", ".pnm"),
-)
+NOT_PICTURES = "Files that are not named like pictures, passed over"
 _LITTER = (
     *("__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__"),
     *("$recycle.bin", "system volume information", "lost+found"),
@@ -41,23 +38,35 @@ def listing(folder: PathLike) -> tuple[list[str], list[str]]:
     return sorted(folders), sorted(files)
 
 
-def walk(folder: PathLike, above: frozenset[str] = frozenset()) -> Iterator[str]:
-    """Every file in and below a folder. Links are followed, but not in circles."""
+def walk(folder: PathLike, above: frozenset[str] = frozenset()) -> Iterator[tuple[str, list[str]]]:
+    """Each folder in and below this one, with its files. Links are followed, but not in circles."""
     real = os.path.realpath(folder)
     if real not in above:
         folders, files = listing(folder)
-        yield from files
+        yield os.fspath(folder), files
         for inner in folders:
             yield from walk(inner, above | {real})
 
 
-def picture_files(paths: PathLike | Iterable[PathLike]) -> list[str]:
-    """The given files, and the pictures in and below the given folders."""
+def find_pictures(paths: PathLike | Iterable[PathLike]) -> tuple[list[str], list[Finding]]:
+    """The given files and the pictures in and below the given folders, and what was passed over."""
     paths = [paths] if isinstance(paths, str | os.PathLike) else paths
     given = [os.fspath(path) for path in paths]
     found: list[str] = []
+    others: list[str] = []
     for path in given:
-        found += filter(is_picture, walk(path)) if Path(path).is_dir() else [path]
+        if not Path(path).is_dir():
+            found.append(path)
+            continue
+        for _, files in walk(path):
+            for file in files:
+                (found if is_picture(file) else others).append(file)
     if given and not found:
-        raise ValueError(f"there are no pictures in {some(given)}")
-    return found
+        only = f", only {some(others)}" if others else ""
+        raise ValueError(f"there are no pictures in {some(given)}{only}")
+    return found, ignored(NOT_PICTURES, others)
+
+
+def picture_files(paths: PathLike | Iterable[PathLike]) -> list[str]:
+    """The given files, and the pictures in and below the given folders."""
+    return find_pictures(paths)[0]

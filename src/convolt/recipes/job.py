@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from convolt import nn
 from convolt.backends import open_device
-from convolt.data import Augmentation, Source, Survey, from_arrays, load_dataset, open_dataset
+from convolt.data import Augmentation, Manifest, Survey, from_arrays, load_dataset, open_dataset
 from convolt.data.pictures import PathLike
 from convolt.errors import invalid, suggestion
 from convolt.graph import Array
@@ -30,7 +30,7 @@ from convolt.training.parallel import world
 from convolt.training.plan import fingerprint
 from convolt.training.progress import is_watched
 
-Data: TypeAlias = PathLike | Source | tuple[ArrayLike, ArrayLike]
+Data: TypeAlias = PathLike | Manifest | tuple[ArrayLike, ArrayLike]
 
 _WARMUP = 0.06
 
@@ -178,9 +178,9 @@ class Job:
         return Checkpoint(self.checkpoint, settings=settings, keep=True)
 
 
-def _source(data: Data) -> Source:
+def _source(data: Data) -> Manifest:
     match data:
-        case str() | os.PathLike() | Source():
+        case str() | os.PathLike() | Manifest():
             return open_dataset(data)
         case (pictures, labels):
             return from_arrays(pictures, labels)

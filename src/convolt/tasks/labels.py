@@ -1,4 +1,4 @@
-"""Classes: put in order, and matched by name between parts, data sets and models."""
+"""Labels: cleaned, put in order, and matched by name between parts, data sets and models."""
 
 from __future__ import annotations
 
@@ -16,6 +16,10 @@ from convolt.graph import Array
 
 Label: TypeAlias = str | int
 UNKNOWN = -1
+
+_NO_VALUE = re.compile(r"#[A-Z/0]+[!?]|#?N/A|n/a|NaN|nan|NULL|null")
+_REFORMATTED_NUMBER = re.compile(r"-?\d+([.,]0+|([.,]\d+)?[eE]\+\d\d)?")
+_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 
 
 def clean(y: ArrayLike) -> Array:
@@ -40,6 +44,20 @@ def clean(y: ArrayLike) -> Array:
     return array
 
 
+def of_cell(text: str) -> str:
+    """A table's cell as a label: "7.0" is "7", and a spreadsheet's "#N/A" is no label."""
+    text = plain(text)
+    if _REFORMATTED_NUMBER.fullmatch(text) and not (text.isascii() and text.isdecimal()):
+        number = float(text.replace(",", "."))
+        return f"{number:.0f}" if number.is_integer() else text
+    return "" if _NO_VALUE.fullmatch(text) else text
+
+
+def plain(label: Label) -> str:
+    """Text that looks the same is the same, whatever its spaces, or how macOS spells accents."""
+    return " ".join(unicodedata.normalize("NFC", str(label).translate(_INVISIBLE)).split())
+
+
 def require_rows(good: Array, fault: str) -> None:
     """Name the first sample for which anything in `good` is false."""
     if not good.all():
@@ -47,31 +65,31 @@ def require_rows(good: Array, fault: str) -> None:
         raise ValueError(f"the label or target of sample {row} {fault}")
 
 
-def classes_of(labels: Array, names: Sequence[str]) -> list[Label]:
+def classes_of(labels: Array, names: Sequence[Label]) -> list[Label]:
     """The classes that appear, with numbers in order of value: "2" comes before "10"."""
     present: list[Label] = np.unique(labels).tolist()
     if labels.dtype.kind != "U":
         return _named(present, names)
-    return [*sorted({_text(label) for label in present}, key=_natural)]
+    return [*sorted({plain(label) for label in present}, key=_natural)]
 
 
 def match(
-    labels: Array, names: Sequence[str], classes: Sequence[Label]
+    labels: Array, names: Sequence[Label], classes: Sequence[Label]
 ) -> tuple[Array, list[Finding]]:
     """Each label's place among the classes, or `UNKNOWN`."""
     distinct, inverse = np.unique(labels, return_inverse=True)
-    exact = {_text(label): place for place, label in enumerate(classes)}
+    exact = {plain(label): place for place, label in enumerate(classes)}
     alike = _alike(classes)
 
     def place(label: Label) -> int:
         near = alike.get(_loose(label), [])
-        return exact.get(_text(label), near[0] if len(near) == 1 else UNKNOWN)
+        return exact.get(plain(label), near[0] if len(near) == 1 else UNKNOWN)
 
     places = [place(label) for label in _named(distinct.tolist(), names)]
     findings = []
     if max(places, default=0) == UNKNOWN and labels.dtype.kind != "U":
         # Only one side has names, as with IDX files and a model of "fashion-mnist".
-        if any(_text(label).isdecimal() for label in classes):
+        if any(plain(label).isdecimal() for label in classes):
             places = [place(number) for number in distinct.tolist()]
         elif not names and distinct[0] >= 0 and distinct[-1] < len(classes):
             places = distinct.tolist()
@@ -86,7 +104,7 @@ def look_alikes(classes: Sequence[Label]) -> list[Finding]:
     return [Finding("classes", "Separate classes with like names", pairs)] if pairs else []
 
 
-def _named(labels: list[Label], names: Sequence[str]) -> list[Label]:
+def _named(labels: list[Label], names: Sequence[Label]) -> list[Label]:
     return [names[int(label)] for label in labels] if names else labels
 
 
@@ -97,14 +115,9 @@ def _alike(classes: Sequence[Label]) -> dict[str, list[int]]:
     return places
 
 
-def _text(label: Label) -> str:
-    """macOS spells the accents in file names differently from other systems."""
-    return unicodedata.normalize("NFC", str(label))
-
-
 def _loose(label: Label) -> str:
     """A name without its letter case, or a number without its zeros: "07" and "7.0" are "7"."""
-    return re.sub(r"^0*(\d+)(\.0*)?$", r"\1", _text(label).casefold())
+    return re.sub(r"^0*(\d+)(\.0*)?$", r"\1", plain(label).casefold())
 
 
 def _natural(name: str) -> tuple[list[str | int], str]:

@@ -32,14 +32,15 @@ def test_pixels_in_any_usual_form(pictures, form):
 
 @pytest.mark.parametrize("form", [lambda x: x / 255, lambda x: x - 100.0, lambda x: x > 50])
 def test_other_numbers_are_taken_as_they_are(pictures, form):
-    loaded = from_arrays(form(pictures), LABELS).parts["all"].pictures
+    loaded = load_dataset(from_arrays(form(pictures), LABELS), validation=0).train.pictures
     assert loaded.dtype == np.float32
     np.testing.assert_allclose(loaded, form(pictures), rtol=1e-6)
 
 
 def test_parts_share_one_scale(pictures):
-    source = from_arrays(pictures * 16.0, LABELS, test=(pictures * 1.0, LABELS))
-    assert [part.pictures.dtype for part in source.parts.values()] == [np.uint16] * 2
+    deep = pictures * 16.0
+    data = load_dataset(from_arrays(deep, LABELS, test=(deep // 2, LABELS)), validation=0)
+    assert np.array_equal(data.train.pictures // 2, data.test.pictures)
 
 
 @pytest.mark.parametrize(
@@ -55,7 +56,7 @@ def test_labels_in_any_usual_form(pictures, y):
     [
         (np.ones((2, 3, 3)), [0], "2 pictures"),
         (np.full((1, 3, 3), np.nan), [0], "NaN"),
-        (np.ones((1, 3, 3)), [0.5], "label 0.5"),
+        (np.ones((1, 3, 3)), [np.nan], "sample 0 of x is NaN"),
         (np.ones((2, 3, 3)), ["a", None], "missing"),
         (np.ones((1, 10)), [0], "no square"),
         (np.ones((0, 3, 3)), [], "must hold pictures"),
@@ -63,7 +64,7 @@ def test_labels_in_any_usual_form(pictures, y):
 )
 def test_faults_name_their_cause(x, y, message):
     with pytest.raises(ValueError, match=message):
-        from_arrays(x, y)
+        load_dataset(from_arrays(x, y))
 
 
 @pytest.mark.parametrize(

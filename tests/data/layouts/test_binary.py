@@ -77,7 +77,7 @@ def test_cifar_100_uses_fine_labels(tmp_path, noise):
     x = noise(4, 32, 32, 3)
     records(np.column_stack([LABELS * 0, LABELS]), x).tofile(tmp_path / "train.bin")
     listing = open_dataset(tmp_path).parts["train"]
-    assert np.array_equal(listing.labels, LABELS)
+    assert np.array_equal(listing.targets.values, LABELS)
     assert np.array_equal(listing.pictures, x)
 
 
@@ -118,7 +118,7 @@ def test_damaged_idx_is_refused_or_read_exactly(tmp_path, idx_bytes, noise):
             (tmp_path / name).write_bytes(damaged(data, rng) if name == victim else data)
         if listing := read_or_refused(tmp_path):
             accepted += 1
-            read = listing.pictures if "images" in victim else listing.labels
+            read = listing.pictures if "images" in victim else listing.targets.values
             data = (tmp_path / victim).read_bytes()
             expected = originals[victim].tobytes() if zipped else data[4 + 4 * data[3] :]
             assert (read.astype(int) % 256).ravel().tolist() == list(expected)
@@ -134,5 +134,7 @@ def test_damaged_cifar_is_refused_or_read_exactly(tmp_path, noise):
         (tmp_path / "data_batch_1.bin").write_bytes(data)
         if listing := read_or_refused(tmp_path):
             accepted += 1
-            assert records(listing.labels.astype(np.uint8), listing.pictures).tobytes() == data
+            assert (
+                records(listing.targets.values.astype(np.uint8), listing.pictures).tobytes() == data
+            )
     assert 0 < accepted < CASES

@@ -80,7 +80,7 @@ def test_an_archive_is_unpacked(publish, noise, tmp_path):
     with tarfile.open(tmp_path / "archive", "w:gz") as archive:
         archive.add(tmp_path / "batch", "cifar-10-batches-bin/data_batch_1.bin")
     publish("cifar10", "cifar-10-binary.tar.gz", (tmp_path / "archive").read_bytes())
-    assert np.array_equal(open_dataset("CIFAR-10").parts["train"].labels, batch[:, 0])
+    assert np.array_equal(open_dataset("CIFAR-10").parts["train"].targets.values, batch[:, 0])
 
 
 def test_a_wrong_checksum_keeps_nothing(server, cache):

@@ -6,7 +6,7 @@ from convolt.data import load_dataset, open_dataset
 def found(root):
     """Each part's classes."""
     parts = open_dataset(root).parts
-    return {name: " ".join(sorted(set(listing.labels))) for name, listing in parts.items()}
+    return {name: " ".join(sorted(set(listing.targets.values))) for name, listing in parts.items()}
 
 
 @pytest.mark.parametrize(

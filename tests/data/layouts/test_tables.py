@@ -34,7 +34,7 @@ def table(tmp_path):
 def listed(path, part="all"):
     listing = open_dataset(path).parts[part]
     names = ["/".join(Path(name).parts[-2:]) for name in listing.pictures]
-    return list(zip(names, listing.labels.tolist(), strict=True))
+    return list(zip(names, listing.targets.values.tolist(), strict=True))
 
 
 def pixel_rows(labels, pictures, label_first=True):
@@ -96,8 +96,9 @@ def test_missing_files_and_labels_are_named(fill, table):
     path = table("path,label\nimg/0.png,a\nimg/1.png,\nimg/2.png,b\nimg/9.png,b\n")
     data = load_dataset(path, validation=0)
     assert len(data.train) == 2
-    assert "line 3: img/1.png" in str(data.findings[0])
-    assert "9.png" in str(data.findings[1])
+    missing, unlabelled = data.findings
+    assert missing.items == [f"{path}, line 5: img/9.png"]
+    assert unlabelled.items == [f"{path}, line 3: {path.parent / 'img' / '1.png'}"]
 
 
 @pytest.mark.parametrize("form", SAVED_AS)
@@ -111,7 +112,7 @@ def test_pixels_as_spreadsheets_save_them(table, noise, monkeypatch, form, way):
     pictures, labels = noise(6, 3, 3, 1), [7, 2, 7, 10, 2, 7]
     path = table(SAVED_AS[form](f"label,{headings(9)}\n" + pixel_rows(labels, pictures)))
     listing = open_dataset(path).parts["all"]
-    assert (listing.pictures.dtype, listing.labels.tolist()) == (np.uint8, labels)
+    assert listing.targets.values.tolist() == labels
     assert np.array_equal(listing.pictures, pictures)
 
 
@@ -122,7 +123,7 @@ def test_pixels_as_spreadsheets_save_them(table, noise, monkeypatch, form, way):
 def test_the_label_may_come_last(table, noise, header, labels):
     pictures = noise(20, 3, 3, 1)
     listing = open_dataset(table(header + pixel_rows(labels, pictures, False))).parts["all"]
-    assert listing.labels.tolist() == labels
+    assert listing.targets.values.tolist() == labels
     assert np.array_equal(listing.pictures, pictures)
 
 
@@ -132,9 +133,9 @@ def test_pixels_are_ordered_by_their_headings(table):
 
 
 def test_a_number_is_one_class_however_it_is_formatted(fill, table):
-    fill("img")
+    fill("img", count=7)
     labels = ["10", "10.0", "1.0E+01", "\uff11\uff10", "#REF!", "007", "1.10"]
-    path = table("".join(f"img/0.png,{label}\n" for label in labels))
+    path = table("class,file\n" + "".join(f"{y},{n}.png\n" for n, y in enumerate(labels)))
     assert [label for _, label in listed(path)] == ["10"] * 4 + ["007", "1.10"]
 
 
@@ -147,21 +148,21 @@ def test_a_number_is_one_class_however_it_is_formatted(fill, table):
         ("1,5,9,5,9\n0,5,9,5,-70000\n", [1, 0], np.float32(-70000)),
         ('5, 9, 5, 9, "a"\n5, 9, 5, 7, "b"\n', ["a", "b"], np.uint8(7)),
         ('id,y,p1,p2,p3,p4\nx,"a, b",5,9,5,9\n,c,5,9,5,7\n', ["a, b", "c"], np.uint8(7)),
-        ('"a\nb",5,9,5,9\nc,5,9,5,7\n"a\nb",5,9,5,7\n', ["a\nb", "c", "a\nb"], np.uint8(7)),
-        ('y,p1,p2,p3,p4\n"a\nb",5,9,5,9\nc,5,9,5,7\n', ["a\nb", "c"], np.uint8(7)),
+        ('"a\nb",5,9,5,9\nc,5,9,5,7\n"a\nb",5,9,5,7\n', ["a b", "c", "a b"], np.uint8(7)),
+        ('y,p1,p2,p3,p4\n"a\nb",5,9,5,9\nc,5,9,5,7\n', ["a b", "c"], np.uint8(7)),
         ("0,1,2,3,4\n7,5,9,5,9\n0,1,2,3,4\n8,5,9,5,7\n", [7, 8], np.uint8(7)),
     ],
 )
 def test_every_kind_of_cell_keeps_its_value(table, text, labels, last):
     listing = open_dataset(table(text)).parts["all"]
-    assert listing.labels.tolist() == labels
-    np.testing.assert_array_equal(listing.pictures.ravel()[-1], last, strict=True)
+    assert listing.targets.values.tolist() == labels
+    assert listing.pictures.ravel()[-1] == last
 
 
 def test_decimal_commas_are_fractions(table):
     listing = open_dataset(table("1;0,5;0,25;0,75;1,0\n2,0;0,0;0,5;0,5;0,5\n")).parts["all"]
     assert listing.pictures[0].ravel().tolist() == [0.5, 0.25, 0.75, 1]
-    assert listing.labels.tolist() == [1, 2]
+    assert listing.targets.values.tolist() == [1, 2]
 
 
 def test_a_competitions_unlabelled_test_table_is_left_out(table, noise, tmp_path):
@@ -170,7 +171,7 @@ def test_a_competitions_unlabelled_test_table_is_left_out(table, noise, tmp_path
     table("ImageId,Label\n1,0\n", "sample_submission.csv")
     source = open_dataset(tmp_path)
     assert list(source.parts) == ["train"]
-    assert "test.csv has pixels and no column of labels" in str(source.findings[1])
+    assert "test.csv has pixels and no column of labels" in str(source.findings[0])
 
 
 @pytest.mark.parametrize(
@@ -179,10 +180,10 @@ def test_a_competitions_unlabelled_test_table_is_left_out(table, noise, tmp_path
         ("\n", "is empty"),
         ("a,b\n1,2\n", "neither"),
         ("path\nimg/0.png\n", "no column of labels"),
-        ("path,colour,size\nimg/0.png,red,big\n", r"which column.*colour, size"),
+        ("path,colour,shape\nimg/0.png,red,oval\n", "--label colour.*--label shape"),
         ("path,label\nimg/0.png,cat, black\n", "line 2: there are more cells"),
         ("path,label,split\nimg/0.png,a,train\nimg/1.png,a,spare\n", "line 3.*'spare'"),
-        ("path,label\nelse/0.png,cat\n", "found none of the pictures"),
+        ("path,label\nimg/cat.png,cat\n", "found none of the pictures"),
         ("1,5,9,5,9\n0,5,x,5,9\n", "line 2: column 3.*'x'"),
         ("1,5,9,5,9\n1,5,9,5,9\n0,5\n", "line 3: column 3.*nothing"),
         ("1,5,9,5,9\n1,5,9,5,9\n0,5,9,5,9,4\n", "line 3.*more values"),

@@ -1,19 +1,27 @@
-"""The ways in which people store labelled pictures, and telling which one a path holds."""
+"""The ways in which people store labelled pictures. Each is read into a `Manifest`."""
 
 from __future__ import annotations
 
 import os
-from contextlib import suppress
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
+from typing import Any
 
 from convolt.data.files import is_picture, listing
-from convolt.data.layouts import cifar, downloads, folders, idx, npz, tables
+from convolt.data.layouts import cifar, downloads, idx, masks, npz, zips
 from convolt.data.layouts.arrays import from_arrays
+from convolt.data.layouts.collection import Collection, regrouped
+from convolt.data.layouts.finder import Finder
+from convolt.data.layouts.names import file_name, folder_of
+from convolt.data.layouts.path_tables import read_tables
+from convolt.data.layouts.pixel_tables import read_pixel_tables
+from convolt.data.layouts.sheets import is_table
+from convolt.data.layouts.tables import Tables
+from convolt.data.layouts.tree import Tree, files_of
+from convolt.data.manifest import Manifest, ReadOptions
 from convolt.data.pictures import PathLike
-from convolt.data.source import WHOLE, Source, part_named, words
-from convolt.errors import invalid
-from convolt.findings import Finding, some
+from convolt.errors import invalid, suggestion
+from convolt.findings import ignored, some
 
 __all__ = ["DEMO", "from_arrays", "open_dataset"]
 
@@ -21,84 +29,130 @@ DEMO = Path(__file__).parent.parent / "sample" / "fashion-mnist.npz"
 """7,000 pictures of Fashion-MNIST, in a train and a test part."""
 
 _LAYOUTS = (
-    "DATA is a folder of class folders, a CSV or TSV table, IDX files, an .npz file, CIFAR's "
-    f"binary batches, or one of the names {', '.join(downloads.DATA_SETS)}"
+    "DATA is a folder or zip of class folders, a table (CSV, .xlsx or JSON), IDX files, an .npz "
+    f"file, CIFAR's binary batches, or one of the names {', '.join(downloads.DATA_SETS)}"
 )
 
 
-def open_dataset(data: PathLike | Source) -> Source:
-    """Find the pictures and labels at a path or under a well-known name, decoding none."""
-    if isinstance(data, Source):
-        return data
+def open_dataset(data: PathLike | Manifest, **options: Any) -> Manifest:
+    """Find the pictures and targets at a path or under a well-known name, decoding none.
+
+    The options are task, label, group, level, pattern, pictures and white, as `ReadOptions`
+    describes them. A manifest has been read already, and is given back.
+    """
+    known = [field.name for field in fields(ReadOptions)]
+    for name in options.keys() - known:
+        raise TypeError(f"there is no option {name!r} for reading data{suggestion(name, known)}")
+    chosen = ReadOptions(**options)
+    manifest = data if isinstance(data, Manifest) else replace(_open(data, chosen), options=chosen)
+    if chosen.kind and chosen.kind.task != manifest.task:
+        raise ValueError(
+            f"{manifest.location} has {manifest.kind.meaning} for its pictures, which suits "
+            f"{manifest.task}, not {chosen.task}"
+        )
+    if chosen.white not in (None, manifest.options.white):
+        return replace(manifest, options=replace(manifest.options, white=chosen.white))
+    return manifest
+
+
+def _open(data: PathLike, options: ReadOptions) -> Manifest:
     if not isinstance(data, str | os.PathLike) or not data:
         raise invalid("the data", data, "a path, a data set's name, or from_arrays(x, y)")
     path = Path(data).expanduser()
     if path.is_dir():
-        return _open_folder(path)
+        return _open_folder(path, options)
     if path.is_file():
-        return _open_file(path)
+        return _open_file(path, options)
     name = str(data).lower().replace("_", "-").replace("cifar-", "cifar")
     if name not in downloads.DATA_SETS:
         raise FileNotFoundError(f"there is no file or folder {path}. {_LAYOUTS}")
     with downloads.fetched(name) as folder:
-        source = _open_folder(folder)
-    names = downloads.DATA_SETS[name].class_names or source.class_names
-    return replace(source, location=name, class_names=names)
+        manifest = _open_folder(folder, options)
+    parts = manifest.parts
+    if names := downloads.DATA_SETS[name].class_names:
+        for part, samples in parts.items():
+            if samples.targets.values.ndim == 1:
+                parts[part] = replace(samples, targets=replace(samples.targets, names=names))
+    return replace(manifest, location=name, findings=[])
 
 
-def _open_file(path: Path) -> Source:
-    if tables.is_table(path) or path.suffix.lower() == ".txt":
-        return tables.read_table(path)
-    if path.suffix.lower() == ".npz":
-        return npz.read_archives(path, [path])
+def _open_file(path: Path, options: ReadOptions) -> Manifest:
+    suffix = path.suffix.lower()
+    if is_table(path.name):
+        return _open_table(path, options)
+    if suffix == ".zip":
+        return replace(_open_folder(zips.unpacked(path), options), location=str(path))
+    if suffix == ".npz":
+        return npz.read_archives(path, [path], options)
     if idx.is_idx(path):
-        return idx.read_pair(path)
-    if path.suffix.lower() == ".bin":
-        return cifar.read_batches(path, [path])
-    raise ValueError(f"{path} is no data set (unpack it if it is an archive). {_LAYOUTS}")
+        return idx.read_pair(path, options)
+    if suffix == ".bin":
+        return cifar.read_batches(path, [path], options)
+    raise ValueError(
+        f"{path} is no data set: unpack it if it is an archive, or save it as CSV if it is a "
+        f"table. {_LAYOUTS}"
+    )
 
 
-def _open_folder(folder: Path) -> Source:
-    inner, names = listing(folder)
-    files = [Path(name) for name in names if not is_picture(name)]
-    if found := list(filter(idx.is_idx, files)):
-        return idx.read_folder(folder, found)
-    if found := list(filter(cifar.is_batch, files)):
-        return cifar.read_batches(folder, found)
-    listed = list(filter(tables.is_table, files))
-    archives = [file for file in files if file.suffix.lower() == ".npz"]
-    if len(inner) == 1 and not listed and not archives and folders.is_wrapper(inner[0]):
-        return _open_folder(Path(inner[0]))
-    source = folders.read_folders(folder)
-    if listed:
-        return _folders_or_tables(folder, source, listed)
-    if source:
-        return source
-    if archives:
-        return npz.read_archives(folder, archives)
-    if any(file.name == "data_batch_1" for file in files):
-        raise ValueError(f"{folder} holds pickles, which can run code: use CIFAR's binary version")
-    if any(map(is_picture, names)) or folders.has_pictures(folder):
-        raise ValueError(
-            f"the pictures in {folder} have no labels: put each class in a folder of its own, "
-            "or list paths and labels in a CSV file"
+def _open_table(path: Path, options: ReadOptions) -> Manifest:
+    tables = Tables(path, Finder(options.pictures), options).read([((), str(path))])
+    if tables.pixels and not tables.listing:
+        manifest = read_pixel_tables(path, tables.pixels, options)
+        manifest.findings.extend(tables.passed_over(list(map(str, tables.pixels))))
+        return manifest
+    if not tables.listing:
+        raise tables.faults[0][1]
+    rows = regrouped(read_tables(tables.labelling() or tables.listing[:1]), options, tables)
+    used = {*rows.pictures, *rows.used}
+    beside = [
+        photo
+        for folder in dict.fromkeys(map(folder_of, rows.pictures))
+        if len(files := list(filter(is_picture, listing(folder or ".")[1])))
+        if not used.issuperset(files)
+        for photo in masks.beside(files)[0]
+        if photo not in used
+    ]
+    rows.findings.extend(ignored("Pictures beside these that the table does not list", beside))
+    rows.findings.extend(tables.passed_over(used))
+    return rows.manifest(str(path))
+
+
+def _open_folder(folder: Path, options: ReadOptions) -> Manifest:
+    """Formats that hold their own pixels come first, since a stray picture may lie beside them."""
+    tree = Tree.of(folder)
+    others = files_of(tree.others)
+    home = list(map(Path, tree.others[min(tree.others, key=len)] if others else ()))
+    binary = [Path(file) for file in others if file.lower().endswith((".bin", "ubyte", ".gz"))]
+    binary = [*home, *(file for file in binary if not tree.pictures and file not in home)]
+    collection = Collection(tree, options)
+    if used := list(filter(idx.is_idx, home)) or list(filter(idx.is_idx, binary)):
+        manifest = idx.read_folder(folder, used, options)
+    elif used := list(filter(cifar.is_batch, binary)):
+        manifest = cifar.read_batches(folder, used, options)
+        used += [file for file in home if file.name in cifar.NAME_FILES]
+    elif found := collection.manifest():
+        return found
+    elif sheets := collection.tables.pixels:
+        manifest = read_pixel_tables(folder, sheets, options)
+        used = [sheet.path for sheet in sheets]
+    elif used := [Path(file) for file in others if file.lower().endswith(".npz")]:
+        manifest = npz.read_archives(folder, used, options)
+    else:
+        raise collection.complaint() or ValueError(_why_not(tree))
+    rest = [file for file in others + files_of(tree.pictures) if Path(file) not in used]
+    manifest.findings.extend(ignored("Other files, passed over", rest))
+    return manifest
+
+
+def _why_not(tree: Tree) -> str:
+    others = files_of(tree.others)
+    if "data_batch_1" in map(file_name, others):
+        return f"{tree.root} holds pickles, which can run code: use CIFAR's binary version"
+    if tree.pictures:
+        return (
+            f"the pictures in {tree.root} have no labels: put each class in a folder of its own, "
+            "list paths and labels in a CSV file, or read them from the names with a --pattern "
+            'such as "{label}_*"'
         )
-    raise ValueError(f"found no data set in {folder}. {_LAYOUTS}")
-
-
-def _folders_or_tables(folder: Path, source: Source | None, listed: list[Path]) -> Source:
-    """Class folders give the labels, unless a table's name says that it does."""
-    if not source or len(set(next(iter(source.parts.values())).labels)) < 2:
-        return tables.read_tables(folder, listed)
-    labelling = [file for file in listed if "labels" in words(file.name)]
-    if WHOLE in source.parts and any(part_named(file.name) == "train" for file in listed):
-        labelling = [file for file in listed if part_named(file.name)]
-    if labelling:
-        with suppress(OSError, ValueError):  # It may be a mere list of the classes, or a log.
-            labelled = tables.read_tables(folder, labelling)
-            summary = f"Labels come from {some(labelling)}, not from the folders' names"
-            labelled.findings.append(Finding("classes", summary))
-            return labelled
-    summary = "Labels come from the folders; to use a table, give its path. Not read"
-    source.findings.append(Finding("ignored", summary, list(map(str, listed))))
-    return source
+    held = f", only {some(others)}" if others else ""
+    return f"found no data set in {tree.root}{held}. {_LAYOUTS}"

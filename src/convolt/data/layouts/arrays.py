@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convolt.data.memory import blocks, converted
-from convolt.data.pictures import DEEP_WHITE
-from convolt.data.source import WHOLE, Listing, Source
+from convolt.data.manifest import PARTS, WHOLE, Manifest, ReadOptions, Samples
+from convolt.errors import invalid
 from convolt.graph import Array
+from convolt.tasks import evidence
+from convolt.tasks.targets import Labels, Targets
 
 
 class Numbers(NamedTuple):
@@ -22,6 +24,7 @@ class Numbers(NamedTuple):
     origin: str
     pictures: ArrayLike
     labels: ArrayLike
+    groups: ArrayLike | None = None
 
 
 def from_arrays(
@@ -30,34 +33,37 @@ def from_arrays(
     *,
     validation: tuple[ArrayLike, ArrayLike] | None = None,
     test: tuple[ArrayLike, ArrayLike] | None = None,
-) -> Source:
-    """A data set of pictures and labels that are at hand."""
+    groups: ArrayLike | None = None,
+    task: str | None = None,
+    white: int | None = None,
+) -> Manifest:
+    """A data set of pictures and targets that are at hand. `groups` names the group of each x."""
     given = {"validation": validation, "test": test}
     parts = {name: Numbers(name, *pair) for name, pair in given.items() if pair is not None}
-    return from_numbers("the data", {"train" if parts else WHOLE: Numbers("x", x, y)} | parts)
+    parts = {"train" if parts else WHOLE: Numbers("x", x, y, groups)} | parts
+    options = ReadOptions(task=task, white=white, group=None if groups is None else "groups")
+    return replace(from_numbers("the data", parts, options), options=options)
 
 
 def from_numbers(
-    location: str, parts: Mapping[str, Numbers], class_names: Sequence[str] = ()
-) -> Source:
-    """Check each part, and give all the same scale."""
-    pictures = {name: _pictures(part) for name, part in parts.items()}
-    dtype = _pixel_type(location, list(pictures.values()))
-    listings = {}
-    for name, part in parts.items():
-        labels = _labels(part, len(pictures[name]))
-        if labels.dtype.kind == "U":
-            class_names = ()
-        elif class_names and len(beyond := labels[(labels < 0) | (labels >= len(class_names))]):
-            raise ValueError(
-                f"{part.origin} has the label {beyond[0]}, and only {len(class_names)} class names"
-            )
-        own = pictures[name].dtype.name
-        pixels = converted(pictures[name], own if own in ("uint8", "uint16") else dtype)
-        listings[name] = Listing(pixels, labels, part.origin)
+    location: str,
+    parts: Mapping[str, Numbers],
+    options: ReadOptions,
+    class_names: Sequence[str] = (),
+    source: str = "an array",
+) -> Manifest:
+    """Check each part. The training part decides what kind the targets are."""
     if len(set(class_names)) < len(class_names):
         raise ValueError(f"two classes of {location} have the same name")
-    return Source(location, listings, class_names)
+    kind, samples = options.kind, {}
+    for name in sorted(parts, key=PARTS.index):
+        part, pictures = parts[name], _pictures(parts[name])
+        own = kind or (Labels if class_names and np.ndim(part.labels) == 1 else None)
+        targets = evidence.of_array(part.origin, part.labels, len(pictures), own)
+        kind, groups = type(targets), _groups(part, len(pictures))
+        samples[name] = Samples(pictures, _named(part, targets, class_names), groups, part.origin)
+    grouped = any(part.groups is not None for part in parts.values())
+    return Manifest(location, samples, source, "the given names" * grouped)
 
 
 def with_train_part(location: Path, parts: dict[str, Numbers]) -> dict[str, Numbers]:
@@ -109,41 +115,23 @@ def _unflattened(origin: str, rows: Array) -> Array:
     return planar if roughness(planar) < 0.9 * roughness(interleaved) else interleaved
 
 
-def _pixel_type(location: str, parts: list[Array]) -> str:
-    """Whole numbers in the range of pixels are pixels, whatever type they were saved in."""
-    low, high, whole = 0.0, 0.0, True
-    for part in parts:
-        for rows in blocks(part) if part.dtype.name not in ("uint8", "uint16") else ():
-            block = part[rows]
-            if block.dtype.kind == "f":
-                block = block.astype(np.float32, copy=False)
-                if not np.isfinite(block).all():
-                    raise ValueError(f"the pictures of {location} contain NaN or infinity")
-                whole = whole and bool((block == np.rint(block)).all())
-            low, high = min(low, float(block.min())), max(high, float(block.max()))
-    if not whole or low < 0 or not 1 < high <= DEEP_WHITE:
-        return "float32"
-    return "uint8" if high <= 255 else "uint16"
-
-
-def _labels(part: Numbers, count: int) -> Array:
-    """One integer or string for each picture."""
-    y = np.asarray(part.labels)
-    if y.ndim == 2 and y.shape[1] == 1:
-        y = y[:, 0]
-    elif y.ndim == 2 and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
-        y = y.argmax(axis=1)
-    if y.shape != (count,):
+def _named(part: Numbers, targets: Targets, names: Sequence[str]) -> Targets:
+    values = targets.values
+    if not names or values.dtype.kind == "U":
+        return targets
+    if values.ndim == 2:
+        return replace(targets, names=names) if len(names) == values.shape[1] else targets
+    if len(beyond := values[(values < 0) | (values >= len(names))]):
         raise ValueError(
-            f"{part.origin} has {count:,} pictures, which need a label each, "
-            f"but the labels have the shape {y.shape}"
+            f"{part.origin} has the label {beyond[0]}, and only {len(names)} class names"
         )
-    if y.dtype.kind == "O":  # A pandas column, in which a gap is None or NaN.
-        if any(label is None or label != label for label in y):
-            raise ValueError(f"some labels of {part.origin} are missing")
-        y = np.array(y.tolist())
-    if y.dtype.kind not in "buif":
-        return y.astype(str)
-    if len(odd := y[~np.isfinite(y) | (y != np.rint(y)) | (np.abs(y) > 2.0**53)]):
-        raise ValueError(f"{part.origin} has the label {odd[0]}: a class is a whole number or name")
-    return y.astype(np.int64)
+    return replace(targets, names=names)
+
+
+def _groups(part: Numbers, count: int) -> Array | None:
+    if part.groups is None:
+        return None
+    if np.shape(part.groups) != (count,):
+        raise invalid("the groups' shape", np.shape(part.groups), f"({count},)")
+    names = np.asarray(part.groups).tolist()
+    return np.array(["" if name is None or name != name else str(name) for name in names])

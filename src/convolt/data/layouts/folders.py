@@ -1,109 +1,168 @@
-"""A folder for each class, with or without a folder for each part above them."""
+"""Labels and groups from the names of folders."""
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
-from pathlib import Path
+from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
-from convolt.data.files import is_picture, listing, walk
-from convolt.data.pictures import PathLike
-from convolt.data.source import WHOLE, Listing, Source, part_named
+from convolt.data.layouts.names import GROUP_WORDS, are_numbered, says, words
+from convolt.data.layouts.rows import Grouping, Rows
+from convolt.data.layouts.tree import Place
+from convolt.data.manifest import ReadOptions
 from convolt.findings import Finding, some
+from convolt.tasks import evidence
+from convolt.tasks.targets import Labels
+
+_CLASS_WORDS = {*evidence.CLASS_WORDS, "label", "grade", "type", "stage", "level"}
+_ENOUGH_GROUPS = 5
 
 
-def has_pictures(folder: PathLike) -> bool:
-    return any(map(is_picture, walk(folder)))
+def read_folders(places: list[Place], options: ReadOptions) -> Rows | None:
+    """None if no picture lies in a folder that could be a class."""
+    if not (places := nested(places, options)):
+        return None
+    level = options.level or _known_level(places, options) or _class_level(places)
+    labels = [name_at(place, level) for place in places]
+    if not any(labels):
+        deepest = max(len(place.levels) for place in places)
+        raise ValueError(f"--level is {level}, and the levels of folders go up to {deepest}")
+    places = [place for place, label in zip(places, labels, strict=True) if label]
+    column = np.repeat(list(filter(None, labels)), [len(place.pictures) for place in places])
+    deeper = names_at(places, level + 1) if level > 0 else []
+    rows = Rows(
+        [picture for place in places for picture in place.pictures],
+        Labels(column),
+        [place.part for place in places for _ in place.pictures],
+        "the folders' names" + (f" at level {level}" if deeper or level != 1 else ""),
+        groups_around(places, level),
+    )
+    if deeper and not options.level and not are_numbered(deeper):
+        summary = f"Subfolders that are not taken as classes, which --level {level + 1} would do"
+        rows.findings.append(Finding("classes", summary, deeper))
+    if options.kind in (None, Labels):
+        return rows
+    targets, kept = evidence.of_columns({"folder": column.tolist()}, options.kind)
+    return replace(rows, targets=targets).select(kept)
 
 
-def is_wrapper(folder: str) -> bool:
-    """Whether a lone folder only wraps the data, as unpacking an archive leaves it."""
-    inner, files = listing(folder)
-    if part_named(Path(folder).name):
-        return any(part_named(Path(child).name) and _holds_classes(child) for child in inner)
-    return len(inner) > 1 or not any(map(is_picture, files))
+def nested(places: list[Place], options: ReadOptions) -> list[Place]:
+    """The places that have levels, without an outer one that is the same for all."""
+    places = [place for place in places if place.levels]
+    while len(tops := names_at(places, 1)) == 1 and tops[0] not in options.classes:
+        if any(len(place.levels) == 1 for place in places):
+            break
+        places = [replace(place, levels=place.levels[1:], above_part=0) for place in places]
+    return places
 
 
-def read_folders(root: Path) -> Source | None:
-    """None if the folders give no labels."""
-    inner = listing(root)[0]
-    filled = list(filter(has_pictures, inner))
-    named = {folder: part for folder in filled if (part := part_named(Path(folder).name))}
-    # A folder of pictures called "train" or "valid" is a class. A part holds class folders.
-    parts = {folder: part for folder, part in named.items() if _holds_classes(folder)}
-    findings: list[Finding] = []
-    if not parts:
-        # "train" and "test" are parts without labels; "steam train" and "toy train" are classes.
-        kinds = list(named.values())
-        if not filled or (len(set(kinds)) == len(filled) and "train" in kinds):
-            return None
-        whole = _read_classes([str(root)], findings)
-        return Source(str(root), _parts_within_classes(root, whole), findings=findings)
-    others = [folder for folder in filled if folder not in named]
-    if others and len(set(parts.values())) == 1:
+def name_at(place: Place, level: int) -> str:
+    index = level - 1 if level > 0 else level
+    return place.levels[index] if -len(place.levels) <= index < len(place.levels) else ""
+
+
+def names_at(places: list[Place], level: int) -> list[str]:
+    return sorted({name_at(place, level) for place in places} - {""})
+
+
+def groups_at(places: list[Place], level: int, source: str = "") -> Grouping:
+    groups = {picture: name_at(place, level) for place in places for picture in place.pictures}
+    return Grouping(groups, source or f"the folders at level {level}")
+
+
+def named_groups(places: list[Place]) -> Grouping | None:
+    """The outermost folders that are named like `patient_07`."""
+    for level in range(1, max((len(place.levels) for place in places), default=0) + 1):
+        if are_groups(names_at(places, level)):
+            return groups_at(places, level)
+    return None
+
+
+def groups_around(places: list[Place], level: int) -> Grouping | None:
+    """The numbered folders above the classes at this level, or else the subfolders inside them."""
+    if level > 1 and are_numbered(names_at(places, level - 1)):
+        return groups_at(places, 1 if are_numbered(names_at(places, 1)) else level - 1)
+    deepest = max(len(place.levels) for place in places)
+    classes = len(names_at(places, level))
+    dividing = [
+        inner
+        for inner in range(level + 1, deepest + 1 if level > 0 else 0)
+        if len({(name_at(place, level), name_at(place, inner)) for place in places}) > classes
+    ]
+    fine = [inner for inner in dividing if len(names_at(places, inner)) >= _ENOUGH_GROUPS]
+    return groups_at(places, (fine or dividing)[0], "subfolder") if dividing else None
+
+
+def are_groups(names: Collection[str]) -> bool:
+    numbered = len(names) > 1 and are_numbered(names)
+    return numbered and all(says(name, GROUP_WORDS) for name in names)
+
+
+def _known_level(places: list[Place], options: ReadOptions) -> int | None:
+    """The level whose folders are all named for a model's classes."""
+    known = set(map(str, options.classes))
+    for level in (1, 2, 3, -1) if known else ():
+        if all(name_at(place, level) in known for place in places):
+            return level
+    return None
+
+
+def _class_level(places: list[Place], level: int = 1) -> int:
+    """The outermost level, unless its folders are folds, patients or the like."""
+    if doubt := next((place.doubt for place in places if place.doubt), ""):
         raise ValueError(
-            f"cannot tell whether {some(list(parts))} is a part or a class: it holds folders as a "
-            f"part does, but stands beside {some(others)}. Give the part's own path, or flatten it"
+            f"cannot tell whether the folder {doubt} is a part or a class: it holds folders as a "
+            "part does, but stands beside others. Give the part's own path, or --level 1"
         )
-    if unused := [folder for folder in inner if folder not in parts]:
-        findings.append(
-            Finding("ignored", "Folders with no labelled pictures of a part, left out", unused)
-        )
-    grouped = defaultdict(list)
-    for folder, part in parts.items():
-        grouped[part].append(_unwrapped(folder))
-    listings = {part: _read_classes(group, findings) for part, group in grouped.items()}
-    return Source(str(root), listings, findings=findings)
+    if not all(name_at(place, level + 1) for place in places):
+        return level
+    outer, inner = names_at(places, level), names_at(places, level + 1)
+    owners, parts = defaultdict(set), defaultdict(set)
+    for place in places:
+        owners[name_at(place, level + 1)].add(name_at(place, level))
+        parts[name_at(place, level + 1)].add(place.part)
+    crossed, in_all_parts = (
+        2 * sum(len(own) > 1 for own in found.values()) > len(inner) for found in (owners, parts)
+    )
+    if len(inner) < 2 or _all_say_class(outer) or (_are_serials(inner) and not are_groups(outer)):
+        return level
+    if are_groups(outer) and are_groups(inner):
+        deeper = all(name_at(place, level + 2) for place in places)
+        return _class_level(places, level + 1) if deeper else level
+    if are_groups(outer) or (crossed and are_numbered(outer) and not _count_up(outer)):
+        if any(place.above_part >= level for place in places):
+            raise ValueError(
+                f"each of the folders {some(outer)} has parts of its own: give the path of one"
+            )
+        return _class_level(places, level + 1)
+    binary = inner == ["0", "1"]
+    if (crossed or in_all_parts) and (binary or not are_numbered(inner) or _all_say_class(inner)):
+        raise ValueError(f"the classes could be the folders at {_levels(places)}")
+    return level
 
 
-def _parts_within_classes(root: Path, whole: Listing) -> dict[str, Listing]:
-    """The other way round: `cats/train`, `cats/test`, `dogs/train` and so on."""
-    rows = defaultdict(list)
-    for row in range(len(whole.labels)):
-        below = whole.name(row).removeprefix(str(root)).lstrip(os.sep)
-        _, *between, _ = below.split(os.sep)  # noqa: PTH206  (a Path takes ten times as long)
-        if not (part := between and part_named(between[0])):
-            return {WHOLE: whole}
-        rows[part].append(row)
-    return {
-        part: Listing(list(map(whole.name, own)), whole.labels[own], whole.origin)
-        for part, own in rows.items()
-    }
+def _levels(places: list[Place]) -> str:
+    """Each level's names, after the option that picks it."""
+    depths = {len(place.levels) for place in places}
+    levels = [*range(1, min(depths) + 1), *[-1] * (len(depths) > 1)]
+    found = {level: names_at(places, level) for level in levels}
+    return " or ".join(
+        f"--level {level} ({len(names):,}: {some(names)})" for level, names in found.items()
+    )
 
 
-def _holds_classes(folder: str) -> bool:
-    """Whether it has more pictures in folders than loose."""
-    inner, files = listing(folder)
-    nested = (name for child in inner for name in walk(child) if is_picture(name))
-    loose = sum(map(is_picture, files))
-    return any(count > loose for count, _ in enumerate(nested, 1))
+def _all_say_class(names: list[str]) -> bool:
+    return all(says(name, _CLASS_WORDS) for name in names)
 
 
-def _unwrapped(folder: str) -> str:
-    """`train/train`, where an archive was unpacked into a folder of its own name."""
-    inner = listing(folder)[0]
-    doubled = [Path(child).name for child in inner] == [Path(folder).name]
-    return inner[0] if doubled and _holds_classes(inner[0]) else folder
+def _are_serials(names: list[str]) -> bool:
+    """Like `video3` or `2021`, and unlike the numbers that classes are given."""
+    long = all(words(name) or len(name) > 3 for name in names)
+    return are_numbered(names) and long and not _all_say_class(names)
 
 
-def _read_classes(parents: list[str], findings: list[Finding]) -> Listing:
-    pictures: list[str] = []
-    labels: list[str] = []
-    ignored: dict[str, list[str]] = defaultdict(list)
-    for parent in parents:
-        inner, files = listing(parent)
-        ignored["Pictures in no class folder, left out"] += filter(is_picture, files)
-        for folder in inner:
-            before = len(pictures)
-            for name in walk(folder, frozenset([str(Path(parent).resolve())])):
-                if is_picture(name):
-                    pictures.append(name)
-                else:
-                    ignored["Files that are not named like pictures"].append(name)
-            labels += [Path(folder).name] * (len(pictures) - before)
-            if len(pictures) == before:
-                ignored["Folders with no pictures"].append(folder)
-    findings += [Finding("ignored", summary, items) for summary, items in ignored.items() if items]
-    return Listing(pictures, np.array(labels), parents[0])
+def _count_up(names: list[str]) -> bool:
+    """Bare numbers from 0 or 1, as both classes and folds can be."""
+    return all(map(str.isdecimal, names)) and max(map(int, names)) <= len(names)

@@ -14,8 +14,9 @@ import numpy as np
 
 from convolt.data.files import listing
 from convolt.data.layouts.arrays import Numbers, from_numbers, with_train_part
+from convolt.data.layouts.names import part_named
+from convolt.data.manifest import WHOLE, Manifest, ReadOptions
 from convolt.data.memory import allocate
-from convolt.data.source import WHOLE, Source, part_named
 from convolt.graph import Array
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -29,7 +30,7 @@ def is_idx(path: Path) -> bool:
     return bool(_NAME.fullmatch(path.name))
 
 
-def read_folder(folder: Path, files: list[Path]) -> Source:
+def read_folder(folder: Path, files: list[Path], options: ReadOptions) -> Manifest:
     chosen: dict[str, str] = {}
     for prefix in sorted({_prefix_and_role(file)[0] for file in files}):
         if (other := chosen.setdefault(part_named(prefix) or WHOLE, prefix)) != prefix:
@@ -38,14 +39,14 @@ def read_folder(folder: Path, files: list[Path]) -> Source:
                 "give each a folder of its own"
             )
     parts = {part: _numbers(folder, prefix, files) for part, prefix in chosen.items()}
-    return from_numbers(str(folder), with_train_part(folder, parts))
+    return from_numbers(str(folder), with_train_part(folder, parts), options, source="IDX files")
 
 
-def read_pair(path: Path) -> Source:
+def read_pair(path: Path, options: ReadOptions) -> Manifest:
     """The file and its partner in the same folder."""
     files = [path, *filter(is_idx, map(Path, listing(path.parent)[1]))]
     numbers = _numbers(path.parent, _prefix_and_role(path)[0], files)
-    return from_numbers(str(path), {WHOLE: numbers})
+    return from_numbers(str(path), {WHOLE: numbers}, options, source="an IDX file")
 
 
 def _prefix_and_role(path: Path) -> tuple[str, str]:

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from convolt.data.layouts.arrays import Numbers, from_numbers, with_train_part
-from convolt.data.source import WHOLE, Source, part_named, words
-from convolt.findings import Finding, some
+from convolt.data.layouts.names import part_named, words
+from convolt.data.manifest import WHOLE, Manifest, ReadOptions
+from convolt.findings import ignored, some
 from convolt.graph import Array
 
 _PICTURE_WORDS = {"x", "image", "images", "img", "imgs", "pictures", "data", "features", "inputs"}
@@ -16,7 +17,7 @@ _LABEL_WORDS = {"y", "label", "labels", "target", "targets"}
 _NAME_KEYS = ("classes", "class_names", "label_names", "target_names")
 
 
-def read_archives(location: Path, files: list[Path]) -> Source:
+def read_archives(location: Path, files: list[Path], options: ReadOptions) -> Manifest:
     """One archive with all the parts, or one for each, such as `train.npz` and `test.npz`."""
     chosen: dict[tuple[str, str], tuple[str, Array]] = {}
     keys: list[str] = []
@@ -33,7 +34,8 @@ def read_archives(location: Path, files: list[Path]) -> Source:
         if role == "names":
             class_names = np.ravel(array).astype(str).tolist()
         elif role == "pictures" and (part, "labels") in chosen:
-            parts[part] = Numbers(name, array, chosen[part, "labels"][1])
+            groups = chosen.get((part, "groups"), (name, None))[1]
+            parts[part] = Numbers(name, array, chosen[part, "labels"][1], groups)
         elif role == "pictures":
             unlabelled.append(name)
     if not parts:
@@ -41,10 +43,10 @@ def read_archives(location: Path, files: list[Path]) -> Source:
             f"{location} must hold pictures and labels, named like x and y or like x_train and "
             f"y_train, but holds {some(keys) or 'nothing'}"
         )
-    source = from_numbers(str(location), with_train_part(location, parts), class_names)
-    if unlabelled:
-        source.findings.append(Finding("ignored", "Arrays of pictures with no labels", unlabelled))
-    return source
+    manifest = from_numbers(str(location), with_train_part(location, parts), options, class_names)
+    manifest.findings.extend(ignored("Arrays of pictures with no labels", unlabelled))
+    manifest.findings.extend(ignored("Arrays not read", [key for key in keys if not _role(key)]))
+    return manifest
 
 
 def _load(path: Path) -> tuple[list[str], dict[str, Array]]:
@@ -59,6 +61,8 @@ def _load(path: Path) -> tuple[list[str], dict[str, Array]]:
 def _role(key: str) -> str:
     if key.lower() in _NAME_KEYS:
         return "names"
+    if {"group", "groups"}.intersection(words(key)):
+        return "groups"
     if key == "arr_1" or _LABEL_WORDS.intersection(words(key)):
         return "labels"
     if key == "arr_0" or _PICTURE_WORDS.intersection(words(key)):

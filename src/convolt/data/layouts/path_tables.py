@@ -1,123 +1,223 @@
-"""A table with the path of a picture and its label in each row, and perhaps its part."""
+"""Samples from tables that name pictures: one table, or one for each part or folder."""
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from pathlib import Path
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from convolt.data.files import is_picture, listing
-from convolt.data.layouts.sheets import Row, Sheet, Unlabelled, named_columns
-from convolt.data.source import WHOLE, Listing, Source, part_named
-from convolt.findings import Finding, some
+from convolt.data.files import is_picture
+from convolt.data.layouts import folders
+from convolt.data.layouts.columns import Roles, Unlabelled, agree
+from convolt.data.layouts.listings import ROW, Listing
+from convolt.data.layouts.names import are_numbered
+from convolt.data.layouts.rows import Grouping, Rows
+from convolt.data.layouts.tree import Place, by_folder, places
+from convolt.data.manifest import ReadOptions
+from convolt.findings import Finding, ignored, some
+from convolt.graph import Array
+from convolt.tasks import evidence, labels
+from convolt.tasks.targets import COLUMN_PREFIX, Annotations, Labels, Masks, Targets, kind_of
 
-_PATH_WORDS = ("path", "filepath", "file", "filename", "image", "img", "picture", "photo", "id")
-_PART_WORDS = ("split", "part", "set", "subset", "partition", "usage")
-_LEFT_OFF_SUFFIXES = ("", ".jpg", ".jpeg", ".png", ".tif", ".tiff", ".JPG")
-_TRIED_ROWS = 20
-
-
-def names_files(sheet: Sheet) -> bool:
-    return any(is_picture(cell.strip()) for row in sheet.sample[:20] for cell in row.cells)
-
-
-def read_paths(sheet: Sheet) -> Source:
-    header, path, first_line = _path_column(sheet)
-    rows = [row for row in sheet.rows() if row.line >= first_line]
-    rows = [row for row in rows if not header or row.cells != header.cells]
-    if not rows:
-        raise ValueError(f"{sheet.path} has a header and no pictures")
-    others = sorted({column for row in rows for column in row.filled} - {path})
-    for row in rows:
-        if header and row.filled[-1] >= len(header.cells):
-            problem = "there are more cells than headings: put text with a separator in quotes"
-            raise sheet.error(row.line, problem)
-    part = _part_column(header, rows, others)
-    label = sheet.label_column(header, [column for column in others if column != part])
-    complete: list[Row] = []
-    gaps: list[Row] = []
-    for row in rows:
-        (complete if row.cell(path) and row.label(label) else gaps).append(row)
-    if not complete:
-        raise Unlabelled(f"no picture in {sheet.path} has a label")
-    names = [row.cell(path).replace("\\", "/") for row in complete]
-    base, suffix = _locate(sheet.path, names)
-    grouped = defaultdict(list)
-    for row, name in zip(complete, names, strict=True):
-        belongs = WHOLE if part is None else part_named(row.cell(part))
-        if not belongs:
-            problem = f"the part must be train, validation or test, not {row.cell(part or 0)!r}"
-            raise sheet.error(row.line, problem)
-        grouped[belongs].append((str(base / (name + suffix)), row.label(label)))
-    parts = {
-        name: Listing([file for file, _ in pairs], np.array([y for _, y in pairs]), str(sheet.path))
-        for name, pairs in grouped.items()
-    }
-    source = Source(str(sheet.path), parts)
-    if gaps:
-        lines = [f"{sheet.path}, line {row.line}: {row.cell(row.filled[0])}" for row in gaps]
-        source.findings.append(Finding("ignored", "Rows without a path or label, left out", lines))
-    return source
+_MANY_REPEATS = 0.1
 
 
-def _path_column(sheet: Sheet) -> tuple[Row | None, int, int]:
-    """The header if there is one, the column of paths, and the line where the data begins."""
-    rows = sheet.sample
-    counts = Counter(
-        column for row in rows for column in row.filled if is_picture(row.cell(column))
-    )
-    if counts:
-        column = counts.most_common(1)[0][0]
-        first = next(row for row in rows if is_picture(row.cell(column)))
-        above = [row for row in rows if row.line < first.line and len(row.filled) > 1]
-        headers = [row for row in above if named_columns(row, [column], _PATH_WORDS)] or above
-        if not headers:
-            return None, column, first.line
-        named = named_columns(headers[-1], list(counts), _PATH_WORDS)
-        return headers[-1], (named or [column])[0], headers[-1].line + 1
-    for row in rows:  # Competitions list names without their suffix.
-        if named := named_columns(row, row.filled, _PATH_WORDS):
-            return row, named[0], row.line + 1
-    raise ValueError(
-        f"{sheet.path} has neither a column of pictures' paths nor a picture's pixels in each row"
-    )
+@dataclass(frozen=True)
+class PathTable:
+    listing: Listing
+    part: str
+    """The part that its name or its folder gives."""
+    roles: Roles
+    places: list[Place]
+
+    @classmethod
+    def of(cls, listing: Listing, part: str, options: ReadOptions) -> PathTable:
+        if len(tasks := set(listing.columns.get("task", ()))) == 1 and not options.task:
+            with suppress(ValueError):  # `inspect -o` writes this column. Others' is no task's.
+                options = replace(options, task=kind_of(tasks.pop()).task)
+        found = places(by_folder(listing.pictures))
+        innermost = _by_picture(folders.nested(found, options), -1)
+        names = [innermost.get(picture, "") for picture in listing.pictures]
+        classes = names if len(set(names)) > 1 and all(names) else ()
+        roles = Roles(str(listing.sheet), listing.columns, listing.numbers, options, classes)
+        return cls(listing, part, roles, found)
+
+    def parts(self) -> list[str]:
+        """From a column, else from the table's name, else from the pictures' folders."""
+        listing = self.listing
+        if found := self.roles.part():
+            heading, parts = found
+            for line, cell in zip(listing.lines, listing.columns[heading], strict=True):
+                if cell and not parts[cell]:
+                    problem = f"the part must be train, validation or test, not {cell!r}"
+                    raise listing.sheet.error(line, problem)
+            return [parts[cell] for cell in listing.columns[heading]]
+        if self.part:
+            return [self.part] * len(listing.pictures)
+        own = {picture: place.part for place in self.places for picture in place.pictures}
+        return [own[picture] for picture in listing.pictures]
+
+    def groups(self, targets: list[str]) -> Grouping | None:
+        columns = self.listing.columns
+        heading = self.roles.group(targets) or (ROW if ROW in columns else None)
+        if heading is None or (self.roles.options.group and heading == ROW):
+            return None
+        groups = dict(zip(self.listing.pictures, columns[heading], strict=True))
+        return Grouping(groups, "the table's rows" if heading == ROW else f"the column {heading}")
 
 
-def _part_column(header: Row | None, rows: list[Row], columns: list[int]) -> int | None:
-    """The column headed like "split" that names any part, or else one that names only parts."""
+def read_tables(tables: list[PathTable], *, name_numbers: bool = False) -> Rows:
+    """The first table decides the columns. Raises `Unlabelled` if it has no targets.
 
-    def parts(column: int) -> list[str | None]:
-        return list(map(part_named, {row.cell(column) for row in rows} - {""}))
+    With `name_numbers`, labels that only number the pictures' folders take those names.
+    """
+    roles = tables[0].roles
+    kind, annotated = roles.options.kind, roles.annotations()
+    if annotated and _wants_annotations(roles, annotated[0]):
+        return _annotation_rows(tables, *annotated)
+    if kind and issubclass(kind, Annotations):
+        raise Unlabelled(f"{roles.table} has no column of {kind.meaning}")
+    headings = roles.targets()
+    columns: dict[str, list[str]] = {heading: [] for heading in headings}
+    read, findings = [], []
+    for table in tables:
+        try:
+            for heading, cells in _same_columns(table, headings).items():
+                columns[heading] += cells
+        except Unlabelled as error:
+            findings.append(Finding("ignored", f"{error}, and is left out"))
+        else:
+            read.append(table)
+    rows = _rows(read, headings, findings)
+    source = f"the column{'s' * (len(headings) > 1)} {some(headings)} of {rows.source}"
+    columns = {heading.removeprefix(COLUMN_PREFIX): cells for heading, cells in columns.items()}
+    if len(columns) == 1:
+        heading = next(iter(columns))
+        names = [name for table in read for name in table.roles.folders]
+        if _are_named_by(columns[heading], names, roles.options, name_numbers):
+            columns, source = {heading: names}, f"{source}, named as their folders are"
+    kept, columns = _one_row_each(rows, columns)
+    try:
+        targets, labelled = evidence.of_columns(columns, kind)
+    except ValueError as error:
+        raise ValueError(f"{roles.table}: {error}") from None
+    if not (kept & labelled).any():
+        raise Unlabelled(f"no picture in {roles.table} has a label")
+    lines = [(table.listing.sheet, line) for table in read for line in table.listing.lines]
+    gaps = np.flatnonzero(kept & ~labelled).tolist()
+    items = [f"{lines[row][0]}, line {lines[row][1]}: {rows.pictures[row]}" for row in gaps]
+    rows.findings.extend(ignored("Rows without a label, left out", items))
+    rows.used.extend(rows.pictures[row] for row in gaps)
+    grouping = _folder_groups(read, targets)
+    return replace(rows, targets=targets, source=source, grouping=grouping).select(kept & labelled)
 
-    headed = named_columns(header, columns, _PART_WORDS) if header else []
-    found = [column for column in headed if any(parts(column))]
-    if len(columns) > 1:  # A lone column holds the labels, even if they are "train" and "test".
-        found += [column for column in columns if all(parts(column))]
-    return found[0] if found else None
+
+def _wants_annotations(roles: Roles, found: type[Annotations]) -> bool:
+    """Beside boxes, a column of labels is the boxes'. Beside masks, it is the pictures'."""
+    if kind := roles.options.kind:
+        return kind.task == found.task
+    if roles.options.label or found is not Masks:
+        return not roles.options.label
+    with suppress(ValueError):
+        return not roles.targets()
+    return True
 
 
-def _locate(table: Path, names: list[str]) -> tuple[Path, str]:
-    """The folder that the table's paths start from, and the suffix that they leave off."""
-    tried = names[:: max(1, len(names) // _TRIED_ROWS)]
-    suffixes = ("",) if any(map(is_picture, tried)) else _LEFT_OFF_SUFFIXES
-    below = list(map(Path, listing(table.parent)[0]))
-    alike = [folder for folder in below if part_named(folder.name) == part_named(table.name)]
-    for folders in ([table.parent], alike, below, [table.parent / ".."], [Path()]):
-        found = {
-            folder: suffix
-            for folder in folders
-            for suffix in suffixes
-            if any((folder / (name + suffix)).is_file() for name in tried)
-        }
-        if len(found) > 1:
-            raise ValueError(
-                f"the paths in {table} could start from any of {some(list(found))}: "
-                "write them from the table's own folder"
+def _rows(tables: list[PathTable], headings: list[str], findings: list[Finding]) -> Rows:
+    """All but the targets, which are left empty."""
+    first = tables[0]
+    part = first.roles.part()
+    taken = {*headings, first.roles.group(headings), part and part[0], ROW, "task"}
+    unused = [h for h, cells in first.listing.columns.items() if h not in taken and any(cells)]
+    findings = findings + [finding for table in tables for finding in table.listing.findings]
+    return Rows(
+        [picture for table in tables for picture in table.listing.pictures],
+        Labels(np.arange(0)),
+        [part for table in tables for part in table.parts()],
+        some(
+            list(
+                {table.listing.sheet.title or table.listing.sheet.path.name: 0 for table in tables}
             )
-        if found:
-            return found.popitem()
-    raise FileNotFoundError(
-        f"found none of the pictures that {table} lists ({some(tried)}): "
-        "their paths must be absolute, or start from the table's folder"
+        ),
+        None,
+        findings + ignored("Columns that are not used, which --label or --group can name", unused),
+        [str(table.listing.sheet) for table in tables],
+        headings,
     )
+
+
+def _annotation_rows(tables: list[PathTable], kind: type[Annotations], heading: str) -> Rows:
+    """Boxes and polygons stay in their table, unless it names a file of them."""
+    tables = [table for table in tables if heading in table.listing.columns]
+    rows, named = _rows(tables, [heading], []), heading == kind.heading
+    files = [
+        cell if is_picture(cell) else cell and str(path.parent / cell if named else path)
+        for table in tables
+        for path in [table.listing.sheet.path]
+        for cell in table.listing.columns[heading]
+    ]
+    rows.used.extend(files)
+    rows = replace(rows, targets=kind(np.array(files)), source=f"the table {rows.source}")
+    return rows.select(_one_row_each(rows, {"": [""] * len(files)})[0])
+
+
+def _same_columns(table: PathTable, headings: list[str]) -> dict[str, list[str]]:
+    """Another part's table may head its labels differently, or lack a class of one-hot columns."""
+    own = table.listing.columns
+    present = [heading for heading in headings if any(own.get(heading, ()))]
+    if len(present) == len(headings):
+        return {heading: own[heading] for heading in headings}
+    if present and all(set(own[heading]) <= {"0", "1"} for heading in present):
+        zeros = ["0"] * len(table.listing.pictures)
+        return {heading: own.get(heading, zeros) for heading in headings}
+    other = table.roles.headed(list(own)) or (list(own) if not table.listing.headed else [])
+    if len(headings) == len(other) == 1 and any(own[other[0]]):
+        return {headings[0]: own[other[0]]}
+    raise Unlabelled(f"{table.listing.sheet} has no column {some(headings)}")
+
+
+def _are_named_by(cells: list[str], names: list[str], options: ReadOptions, usual: bool) -> bool:
+    if not (all(map(str.isdecimal, set(cells))) and agree(cells, names)):
+        return False
+    if options.classes:
+        return set(map(labels.plain, names)) <= set(options.classes)
+    return usual and options.kind in (None, Labels) and not are_numbered(set(names))
+
+
+def _one_row_each(rows: Rows, columns: dict[str, list[str]]) -> tuple[Array, dict[str, list[str]]]:
+    """Rows that repeat are read once. If many pictures have several labels, those make a list."""
+    kept = np.ones(len(rows.pictures), bool)
+    if len(set(rows.pictures)) == len(kept):
+        return kept, columns
+    answers: dict[tuple[str, str], dict[tuple[str, ...], int]] = defaultdict(dict)
+    for row, (picture, part, *cells) in enumerate(
+        zip(rows.pictures, rows.parts, *columns.values(), strict=True)
+    ):
+        kept[row] = answers[picture, part].setdefault(tuple(cells), row) == row
+    several = [own for own in answers.values() if len(own) > 1]
+    (heading, column), *more = columns.items()
+    fractions = any("." in cell and cell.replace(".", "").isdecimal() for cell in set(column))
+    if more or fractions or len(several) <= max(1, _MANY_REPEATS * len(answers)):
+        return kept, columns
+    column = list(column)
+    for own in several:
+        first, *rest = own.values()
+        column[first], kept[rest] = "|".join(cells[0] for cells in own), False
+    return kept, {heading: column}
+
+
+def _folder_groups(tables: list[PathTable], targets: Targets) -> Grouping | None:
+    """Subfolders inside folders that agree with the labels, or folders named for groups."""
+    pictures = [picture for table in tables for picture in table.listing.pictures]
+    found = folders.nested(places(by_folder(pictures)), ReadOptions())
+    for level in (1, 2) if found and isinstance(targets, Labels) else ():
+        names = _by_picture(found, level)
+        if agree([names.get(picture, "") for picture in pictures], targets.values.tolist()):
+            return folders.groups_around(found, level)
+    return folders.named_groups(found)
+
+
+def _by_picture(found: list[Place], level: int) -> dict[str, str]:
+    return folders.groups_at(found, level).groups

@@ -1,0 +1,214 @@
+"""A table that names pictures: its header, its files, and its other columns."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from convolt.data.files import is_picture
+from convolt.data.layouts.finder import Finder, Search
+from convolt.data.layouts.names import MASK_WORDS, part_named, says, words
+from convolt.data.layouts.sheets import NoPictures, Row, Sheet, TextSheet, unquoted
+from convolt.data.layouts.tree import NEARLY_ALL
+from convolt.findings import Finding, ignored, some
+from convolt.tasks import labels
+
+ROW = "row"
+"""The column of line numbers, where a row names several pictures."""
+
+_PATH_WORDS = ("path", "filepath", "file", "filename", "image", "img", "picture", "photo", "id")
+_TRIED_CELLS = 100
+
+
+@dataclass(frozen=True)
+class Listing:
+    sheet: Sheet
+    pictures: list[str]
+    lines: list[int]
+    columns: dict[str, list[str]]
+    """The other cells, by their heading or else by their column's number."""
+    numbers: dict[str, str]
+    """The key in `columns` of each column's number."""
+    headed: bool
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.sheet.title or self.sheet.path.stem
+
+    @property
+    def part(self) -> str:
+        return part_named(self.sheet.title) or part_named(self.sheet.path.stem)
+
+
+class _Paths(NamedTuple):
+    column: int
+    search: Search
+
+
+def read_listing(sheet: Sheet, finder: Finder) -> Listing:
+    try:
+        return _read(sheet, finder)
+    except (NoPictures, FileNotFoundError) as error:
+        if not isinstance(sheet, TextSheet):
+            raise
+        try:
+            return _read(sheet.spaced(), finder)
+        except (NoPictures, UnicodeDecodeError):
+            raise error from None
+
+
+def _read(sheet: Sheet, finder: Finder) -> Listing:
+    found = _path_columns(sheet, finder)
+    header = _header(sheet.sample, found[0])
+    rows = [row for row in sheet.rows() if not header or row.line > header.line]
+    rows = [row for row in rows if not header or row.cells != header.cells]
+    if not header:  # Titles.
+        first = next(row.line for row in rows if _names_picture(row, found[0]))
+        rows = [row for row in rows if row.line >= first]
+    headings = _headings(sheet, header, rows, found[0].column)
+    masks = [own for own in found if says(headings[own.column], MASK_WORDS)] * (len(found) > 1)
+    photos = [own for own in found if own not in masks] or found
+    photos = [own for own in photos if _is_plain(headings[own.column])][:1] or photos
+    cleaned = cache(lambda cell: labels.of_cell(unquoted(cell)))
+    columns = {
+        heading: [cleaned(row.cell(column)) for row in rows]
+        for column, heading in enumerate(headings)
+        if column not in [own.column for own in found]
+    }
+    columns = {heading: cells for heading, cells in columns.items() if any(cells) or header}
+    for own in masks:
+        files = (own.search(_path(row, own.column)) for row in rows)
+        columns[headings[own.column]] = [file[0] if len(file) == 1 else "" for file in files]
+    if len(photos) > 1:
+        columns[ROW] = [f"{sheet.path.stem} {row.line}" for row in rows]
+    kept, pictures, findings = _located(sheet, rows, photos)
+    return Listing(
+        sheet,
+        pictures,
+        [rows[row].line for row in kept],
+        {heading: [cells[row] for row in kept] for heading, cells in columns.items()},
+        {str(number): heading for number, heading in enumerate(headings, 1)},
+        header is not None,
+        findings,
+    )
+
+
+def _path(row: Row, column: int) -> str:
+    return unquoted(row.cell(column)).replace("\\", "/")
+
+
+def _names_picture(row: Row, paths: _Paths) -> bool:
+    cell = _path(row, paths.column)
+    return is_picture(cell) or bool(cell and paths.search(cell))
+
+
+def _is_plain(heading: str) -> bool:
+    return bool(words(heading)) and set(words(heading)) <= {*_PATH_WORDS, "name"}
+
+
+def _path_columns(sheet: Sheet, finder: Finder) -> list[_Paths]:
+    """The columns whose values name files. Whole names outrank bare ones, which any number is."""
+    sample = sheet.sample
+    columns = sorted({column for row in sample for column in row.filled})
+    suffixed = [
+        c for c in columns if any(is_picture(_path(row, c).split("?d=")[-1]) for row in sample)
+    ]
+    if not suffixed and len(columns) > _TRIED_CELLS:
+        columns = columns[:2] + columns[-2:]
+    rows = list(sheet.rows()) if suffixed else sample
+    found, tried = [], []
+    for column in suffixed or columns:
+        cells = list(filter(None, (_path(row, column) for row in rows)))
+        headed = [cell for cell in cells[:10] if says(cell, _PATH_WORDS) and _is_plain(cell)]
+        if suffixed:
+            cells = list(filter(is_picture, cells))
+        elif headed:
+            cells = cells[cells.index(headed[0]) + 1 :]
+        elif len(set(cells)) < NEARLY_ALL * len(cells):
+            continue
+        if not (cells := cells[:: len(cells) // _TRIED_CELLS + 1]):
+            continue
+        tried += cells if suffixed or headed else []
+        search = finder.search(sheet, cells)
+        share = sum(bool(search(cell)) for cell in cells) / len(cells) if search else 0
+        if search and (suffixed or headed or (share > 0.5 and len(cells) > 2)):
+            # A table's own row numbers may name files by chance.
+            worded = not all(map(str.isdecimal, cells[1:]))
+            found.append(((share >= 0.5, worded, bool(headed), share), _Paths(column, search)))
+    if found:
+        usual = [paths for rank, paths in found if suffixed and rank[0]]
+        return usual or [max(found, key=lambda pair: pair[0])[1]]
+    if tried:
+        raise FileNotFoundError(
+            f"found none of the pictures that {sheet} lists ({some(tried)}) near it: "
+            "give their folder with --pictures"
+        )
+    raise NoPictures(f"{sheet} has neither names of pictures nor a picture's pixels in each row")
+
+
+def _header(sample: list[Row], paths: _Paths) -> Row | None:
+    """It stands above the first picture, and below any title."""
+    first = next((n for n, row in enumerate(sample) if _names_picture(row, paths)), len(sample))
+    width = Counter(len(row.filled) for row in sample[first:]).most_common(1)
+    least = min(2, width[0][0]) if width else 2
+    above = [row for row in sample[:first] if len(row.filled) >= least]
+    named = [row for row in above if says(row.cell(paths.column), _PATH_WORDS)]
+    plain = [row for row in named if _is_plain(row.cell(paths.column))]
+    # Rows whose pictures are missing may stand between, and those have numbers in their names.
+    worded = [row for row in above if not any(map(str.isdecimal, row.cell(paths.column)))]
+    wide = [row for row in above if len(row.filled) > 4]
+    return (plain or worded or wide or [None])[-1]  # type: ignore[list-item]
+
+
+def _headings(sheet: Sheet, header: Row | None, rows: list[Row], paths: int) -> list[str]:
+    """A different name for each column."""
+    width = max(len(row.cells) for row in rows)
+    if not header:
+        return [str(number) for number in range(1, width + 1)]
+    longer = [row for row in rows if any(map(str.strip, row.cells[len(header.cells) :]))]
+    if len(longer) == len(rows) and not paths and not says(header.cell(0), _PATH_WORDS):
+        header = Row(header.line, ["", *header.cells])  # R leaves the rows' names unheaded.
+        longer = [row for row in rows if any(map(str.strip, row.cells[len(header.cells) :]))]
+    if longer:
+        problem = "there are more cells than headings: put text with a separator in quotes"
+        raise sheet.error(longer[0].line, problem)
+    names = [labels.plain(unquoted(header.cell(column))) for column in range(len(header.cells))]
+    counts = Counter(names)
+    return [
+        name if name and counts[name] == 1 else f"{name or 'unnamed'} {number}"
+        for number, name in enumerate(names, 1)
+    ]
+
+
+def _located(
+    sheet: Sheet, rows: list[Row], columns: list[_Paths]
+) -> tuple[list[int], list[str], list[Finding]]:
+    """The rows whose pictures were found, those pictures, and the rest."""
+    kept, pictures, missing, doubts = [], [], [], []
+    meant: dict[str, str] = {}
+    for number, row in enumerate(rows):
+        for column, search in columns:
+            cell = _path(row, column)
+            files = search(cell) if cell else ()
+            if len(files) > 1:
+                doubts.append(f"{sheet}, line {row.line}: {cell} could be {' or '.join(files[:2])}")
+            elif not files:
+                missing.append(f"{sheet}, line {row.line}: {cell or row.cell(row.filled[0])}")
+            elif (other := meant.setdefault(files[0], cell)) != cell and _differ(cell, other):
+                raise sheet.error(row.line, f"{cell} and {other} both lead to {files[0]}")
+            else:
+                kept.append(number)
+                pictures.append(files[0])
+    if len(doubts) > (1 - NEARLY_ALL) * (len(kept) + len(doubts)):
+        raise ValueError(f"{doubts[0]}: give the pictures' folder with --pictures")
+    findings = ignored("Rows whose picture is not there, left out", missing)
+    return kept, pictures, findings + ignored("Rows that could mean two pictures, left out", doubts)
+
+
+def _differ(a: str, b: str) -> bool:
+    """Whether two paths name different folders, and so are not two spellings of one."""
+    return Path(a.lower()).parent.name != Path(b.lower()).parent.name
