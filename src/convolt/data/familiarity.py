@@ -34,6 +34,8 @@ _PICTURES_A_DIRECTION = 4
 _FOLDS = 5
 _STRANGE_SHARE, _NEGATIVE_SHARE = 0.016, 0.004
 """The shares of the model's own pictures that may pass each limit."""
+_CAUTIOUS_LIMIT, _HALF_TRUSTED = 3.4, 50
+"""A limit that was measured on few pictures is drawn towards this one: halfway, on so many."""
 _ROWS_AT_ONCE = 1024
 
 
@@ -138,8 +140,8 @@ class Familiarity:
         return np.asarray(~np.all(self._scores(features, pictures) <= self.limits, axis=1))
 
     def strangeness(self, features: Array, pictures: Array) -> Array:
-        """A number for each picture: 0 for the most ordinary, and above 1 for a strange one."""
-        return np.asarray(self._scores(features, pictures)[:, 0] / self.limits[0])
+        """A number for each picture: 0 for the most ordinary, and above 3 for a rare one."""
+        return self._scores(features, pictures)[:, 0]
 
     def arrays(self) -> dict[str, Array]:
         return {
@@ -170,7 +172,7 @@ class Familiarity:
             if array.dtype != np.float32 or array.shape != shape or not np.isfinite(array).all():
                 wanted = f"finite float32 of shape {shape}"
                 raise ValueError(f"{name!r} in the record of familiar pictures must be {wanted}")
-        if min(*arrays["spread"], arrays["limits"][0]) <= 0:
+        if arrays["spread"].min() <= 0:
             raise ValueError("the record of familiar pictures has a scale that is not positive")
         return cls(**arrays)
 
@@ -191,17 +193,19 @@ class Familiarity:
         strangeness, inversion = scaled._combined(signs).T
         # Where negatives lie far off, a limit halfway to them costs nothing.
         halfway = (np.median(inversion) + np.median(opposite_signs[:, -1])) / 2
+        trust = len(signs) / (len(signs) + _HALF_TRUSTED)
         limits = [
-            max(_limit(strangeness, _STRANGE_SHARE), 1),
+            trust * _limit(strangeness, _STRANGE_SHARE) + (1 - trust) * _CAUTIOUS_LIMIT,
             max(_limit(inversion, _NEGATIVE_SHARE) + 1e-4, halfway),
         ]
         return Familiarity(**replace(scaled, limits=np.array(limits)).arrays())
 
     def _signs(self, traits: _Traits) -> Array:
-        """Columns of the angle (its squared sine), the distances (logarithms) and inversion."""
+        """Columns of the logarithms of the angle's tangent and of the distances, and inversion."""
         weights, bias = self.inversion[:-1], self.inversion[-1]
         coordinates = traits.directions @ self.basis
-        angle = 1 - np.vecdot(coordinates, coordinates)
+        inside = np.vecdot(coordinates, coordinates)
+        angle = np.log((1.001 - inside) / (inside + 0.001))
         look, layout = traits.points(coordinates)
         look = Mixture(self.look_centres, self.look_factors).distances(look)
         layout = Mixture(self.layout_centres, self.layout_factors).distances(layout)
