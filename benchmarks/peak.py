@@ -15,9 +15,10 @@ import numpy as np
 
 from convolt import graph, machine
 from convolt.backends import open_device
-from convolt.backends.cpu import cost, native
-from convolt.backends.cpu.emitter import Emitter, module_text
-from convolt.backends.cpu.registers import Pointer
+from convolt.backends.cpu import cost
+from convolt.backends.cpu.codegen import native
+from convolt.backends.cpu.codegen.emitter import Emitter, module_text
+from convolt.backends.cpu.codegen.registers import Pointer
 from convolt.backends.cpu.target import default_target
 
 CHAINS, ROUNDS = 12, 2_000_000
@@ -40,7 +41,7 @@ def multiply_add_peak() -> float:
     memory = Pointer(e.parameters[0])
     places = [memory + chain * target.lanes for chain in range(CHAINS)]
     factor = memory.load(target.lanes)
-    sums = [e.variable(place.load(target.lanes)) for place in places]
+    sums = [e.local(place.load(target.lanes)) for place in places]
     with e.loop(ROUNDS):
         for chain in sums:
             chain.set(factor.multiply_add(factor, chain.get()))

@@ -4,10 +4,11 @@ from functools import cache
 from unittest import mock
 
 import numpy as np
+from verifier import verified
 
 from convolt import graph
 from convolt.backends import cpu
-from convolt.backends.cpu import native
+from convolt.backends.cpu.codegen import native
 
 from reference import ReferenceDevice
 
@@ -22,7 +23,8 @@ def evaluate(device, program, arrays, batch):
 
 def with_and_without_guards(run):
     """`run(guard)` gives arrays. Guards show stray accesses, but users' plans reuse memory."""
-    with mock.patch.object(native, "assemble", cache(native.assemble)):  # The code is the same.
+    assemble = cache(native.assemble)  # The code is the same both ways.
+    with mock.patch.object(native, "assemble", assemble), verified():
         guarded, plain = run(True), run(False)
     for name, array in guarded.items():
         np.testing.assert_array_equal(plain[name], array, f"{name}, with memory reused")

@@ -110,7 +110,21 @@ def test_a_gate_is_not_written_in_the_form_that_opencv_takes_for_hard_swish(path
     assert [a == sources[b] for a, b in products] == [True]
 
 
-def test_a_function_that_is_nearly_an_activation_is_kept_as_written(path):
+@pytest.mark.parametrize("pooled", [False, True])
+def test_a_composite_becomes_its_operator_or_else_its_arithmetic(pooled, path):
+    x = graph.rows("x", (4, 4, 3))
+    x = graph.max_pool(x, graph.Window((2, 2))) if pooled else x  # Channels first, or last.
+    softmax = graph.exp(x) / graph.reduce_sum(graph.exp(x), -1, keepdims=True)
+    outputs = {
+        "known": graph.composite("softmax", softmax, x),
+        "unknown": graph.composite("softsign", x / (1 + abs(x)), x),
+    }
+    pictures = np.random.default_rng(0).normal(size=(3, 4, 4, 3)).astype("float32")
+    operators = check(path, graph.Program(outputs), pictures)
+    assert [operators[name] for name in ("Softmax", "Exp", "Abs")] == [1, 0, 1]
+
+
+def test_a_function_made_of_an_activation_keeps_its_own_arithmetic(path):
     x = graph.rows("x", (3,))
     outputs = {
         "guarded": graph.log(activate("relu", x) + 1e-8),

@@ -3,7 +3,7 @@
 F(m, r) gives m outputs of an r-tap filter with m + r - 1 multiplications: evaluate both
 polynomials at that many points, multiply, and interpolate. With the matrices named below,
 
-    outputs = output · ((kernel · taps) × (input · pixels))
+    outputs = output · ((filter · taps) × (input · pixels))
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ _POINTS = (
     (0, 0.75, -0.75, 1.125, -1.125, 2.25, -2.25, 0.375),
     (0, 0.5, -0.5, 0.875, -0.875, 1.125, -1.125, 2.25, -2.25),
 )
-"""Of each count, the eighths that magnify rounding errors least. Infinity is a point too."""
+"""For each count, the multiples of 1/8 that magnify errors least. Infinity is a point too."""
 MOST_POINTS = len(_POINTS) + 1
 
 
@@ -41,7 +41,7 @@ def is_precise(points: tuple[int, int], channels: int) -> bool:
 
 class Matrices(NamedTuple):
     input: Matrix
-    kernel: Matrix
+    filter: Matrix
     output: Matrix
 
 
@@ -55,7 +55,7 @@ class Phase(NamedTuple):
 
 @cache
 def matrices(phases: tuple[Phase, ...]) -> Matrices:
-    """For the sum of several filters, each with planes of its own: that is how strides are done."""
+    """The matrices for a sum of filters. A strided filter is the sum of its phases."""
     parts = [_matrices(len(phase.outputs), len(phase.taps)) for phase in phases]
     joined = []
     for blocks, places in zip(zip(*parts, strict=True), zip(*phases, strict=True), strict=True):
@@ -71,7 +71,7 @@ def matrices(phases: tuple[Phase, ...]) -> Matrices:
 
 
 def _matrices(outputs: int, taps: int) -> list[list[list[float]]]:
-    """Those of the input, the kernel and the output, each with a row for each plane."""
+    """Those of the input, the filter and the output, each with a row for each plane."""
     if taps == 1:
         return [np.eye(outputs).tolist(), [[1.0]] * outputs, np.eye(outputs).tolist()]
     points = _POINTS[outputs + taps - 3]

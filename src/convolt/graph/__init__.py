@@ -11,7 +11,7 @@ from convolt.graph.value import (
     format_shape,
     labelled,
 )
-from convolt.graph.differentiation import gradients, stop_gradient, with_gradient
+from convolt.graph.differentiation import composite, gradients, stop_gradient, with_gradient
 from convolt.graph.leaves import argument, batch_size, constant, row_numbers, rows, variable
 from convolt.graph.pointwise import cast, equal, exp, floor, log, maximum, minimum, sqrt, where
 from convolt.graph.pooling import average_pool, max_pool
@@ -45,6 +45,7 @@ __all__ = [
     "batch_size",
     "broadcast",
     "cast",
+    "composite",
     "concat",
     "constant",
     "conv",

@@ -1,26 +1,43 @@
-"""Reverse-mode differentiation, from graph to graph."""
+"""Reverse-mode differentiation, from graph to graph, and the marks that steer it or a backend."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from convolt.graph.leaves import constant
 from convolt.graph.shapes import broadcast
 from convolt.graph.value import DType, GraphError, Op, Shape, Value, ancestors, labelled
 
 
-@dataclass(frozen=True, eq=False)
-class CustomGradient(Op):
-    """Stands for its first input, but sends gradients to the others. Backends never see it."""
-
-    rule: Callable[[Value], Sequence[Value]]
+class Mark(Op):
+    """Stands for its first input, which was computed from the others."""
 
     def infer(self, inputs: Sequence[Value]) -> tuple[Shape, DType]:
         return inputs[0].shape, inputs[0].dtype
 
+
+@dataclass(frozen=True)
+class Composite(Mark):
+    """A named piece of graph. A backend that knows the name may compute it in its own way."""
+
+    name: str
+
+    def gradient(self, result: Value, upstream: Value, index: int) -> Value | None:
+        return None if index else upstream
+
+
+@dataclass(frozen=True, eq=False)
+class CustomGradient(Mark):
+    rule: Callable[[Value], Sequence[Value]] = field(repr=False)
+
     def gradient(self, result: Value, upstream: Value, index: int) -> Value | None:
         return self.rule(upstream)[index - 1] if index else None
+
+
+def composite(name: str, result: Value, *operands: Value) -> Value:
+    """Say that `result` is the well-known function `name` of the operands."""
+    return Composite(name)(result, *operands)
 
 
 def with_gradient(
@@ -47,9 +64,7 @@ def gradients(loss: Value, sources: Sequence[Value], upstream: Value | None = No
         if node not in found:
             continue
         with labelled(node.label):
-            # Weights come last among inputs, and first here: their gradients then directly follow
-            # the upstream gradient, while that is still in the processor's cache.
-            for index, source in reversed(list(enumerate(node.inputs))):
+            for index, source in enumerate(node.inputs):
                 part = node.op.gradient(node, found[node], index) if source in affected else None
                 if part is None:
                     continue

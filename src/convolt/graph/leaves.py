@@ -36,32 +36,26 @@ class Constant(Leaf):
 
 
 @dataclass(frozen=True)
-class Variable(Leaf):
+class NamedLeaf(Leaf):
+    name: str
+
+
+class Variable(NamedLeaf):
     """An array that the device keeps between runs: a weight, or an optimizer's state."""
 
-    name: str
 
-
-@dataclass(frozen=True)
-class Argument(Leaf):
+class Argument(NamedLeaf):
     """An array given anew for each step, such as the learning rate."""
 
-    name: str
 
-
-@dataclass(frozen=True)
-class Rows(Leaf):
+class Rows(NamedLeaf):
     """The batch's rows of a table of data."""
 
-    name: str
 
-
-@dataclass(frozen=True)
 class RowNumbers(Leaf):
     """Which rows of the tables are in the batch."""
 
 
-@dataclass(frozen=True)
 class BatchSize(Leaf):
     """How many rows are in the batch."""
 

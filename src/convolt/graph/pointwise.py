@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import zip_longest
 from typing import TypeAlias
 
@@ -62,7 +63,7 @@ class Pointwise(Op):
                 f"{self.function} takes operands that are all {' or all '.join(allowed)}, "
                 f"not {' and '.join(value.dtype for value in inputs)}: use cast()"
             )
-        shape = _broadcast_shapes(self.function, [value.shape for value in inputs])
+        shape = _broadcast_shapes(self.function, *(value.shape for value in inputs))
         return shape, "float32" if self.function in COMPARISONS else dtype
 
     def gradient(self, result: Value, upstream: Value, index: int) -> Value | None:
@@ -84,7 +85,8 @@ class Cast(Op):
         return inputs[0].shape, self.dtype
 
 
-def _broadcast_shapes(function: str, operands: list[Shape]) -> Shape:
+@lru_cache(maxsize=1024)
+def _broadcast_shapes(function: str, *operands: Shape) -> Shape:
     axes = [set(sizes) - {1} for sizes in zip_longest(*(s[::-1] for s in operands), fillvalue=1)]
     shape = tuple(min(sizes, default=1) for sizes in reversed(axes))
     if any(len(sizes) > 1 for sizes in axes) or BATCH in shape[1:]:

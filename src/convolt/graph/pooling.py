@@ -16,11 +16,13 @@ from convolt.graph.window import Window
 
 
 @dataclass(frozen=True)
-class Pool(Op):
-    """The maximum or sum of each window, padding left out."""
-
+class PoolOp(Op):
     function: Literal["max", "sum"]
     window: Window
+
+
+class Pool(PoolOp):
+    """The maximum or sum of each window, padding left out."""
 
     def infer(self, inputs: Sequence[Value]) -> tuple[Shape, DType]:
         window = self.window
@@ -36,12 +38,8 @@ class Pool(Op):
         return PoolGradient(self.function, self.window)(result.inputs[0], upstream)
 
 
-@dataclass(frozen=True)
-class PoolGradient(Op):
+class PoolGradient(PoolOp):
     """Inputs: the pooled pictures, and the gradient of the output. The first maximum wins."""
-
-    function: Literal["max", "sum"]
-    window: Window
 
     def infer(self, inputs: Sequence[Value]) -> tuple[Shape, DType]:
         return inputs[0].shape, "float32"

@@ -37,11 +37,15 @@ class MatMul(Op):
 
 
 @dataclass(frozen=True)
-class Conv(Op):
-    """Inputs: pictures (N, H, W, in) and a kernel (kh, kw, in / groups, out)."""
+class ConvOp(Op):
+    """A convolution, or one of its two gradients."""
 
     window: Window
     groups: int
+
+
+class Conv(ConvOp):
+    """Inputs: pictures (N, H, W, in) and a kernel (kh, kw, in / groups, out)."""
 
     def infer(self, inputs: Sequence[Value]) -> tuple[Shape, DType]:
         x, kernel = inputs
@@ -67,11 +71,9 @@ class Conv(Op):
 
 
 @dataclass(frozen=True)
-class ConvInputGradient(Op):
+class ConvInputGradient(ConvOp):
     """Inputs: the gradient of a convolution's output, and its kernel."""
 
-    window: Window
-    groups: int
     shape: Shape
 
     def infer(self, inputs: Sequence[Value]) -> tuple[Shape, DType]:
@@ -84,12 +86,8 @@ class ConvInputGradient(Op):
         return ConvKernelGradient(self.window, self.groups)(upstream, output_gradient)
 
 
-@dataclass(frozen=True)
-class ConvKernelGradient(Op):
+class ConvKernelGradient(ConvOp):
     """Inputs: a convolution's pictures, and the gradient of its output."""
-
-    window: Window
-    groups: int
 
     def infer(self, inputs: Sequence[Value]) -> tuple[Shape, DType]:
         x, upstream = inputs

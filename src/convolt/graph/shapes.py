@@ -8,16 +8,8 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from convolt.graph import leaves, pointwise
-from convolt.graph.value import (
-    BATCH,
-    DType,
-    GraphError,
-    Op,
-    Shape,
-    Value,
-    format_shape,
-    require_float,
-)
+from convolt.graph.value import BATCH, DType, GraphError, Op, Shape, Value, require_float
+from convolt.graph.value import format_shape as show
 
 Axes: TypeAlias = int | Sequence[int] | None
 
@@ -29,9 +21,7 @@ class Reshape(Op):
     def infer(self, inputs: Sequence[Value]) -> tuple[Shape, DType]:
         (x,) = inputs
         if math.prod(x.shape) != math.prod(self.shape):
-            raise GraphError(
-                f"cannot reshape {format_shape(x.shape)} to {format_shape(self.shape)}"
-            )
+            raise GraphError(f"cannot reshape {show(x.shape)} to {show(self.shape)}")
         return self.shape, x.dtype
 
     def gradient(self, result: Value, upstream: Value, index: int) -> Value:
@@ -45,7 +35,7 @@ class Transpose(Op):
     def infer(self, inputs: Sequence[Value]) -> tuple[Shape, DType]:
         (x,) = inputs
         if sorted(self.axes) != list(range(x.ndim)):
-            raise GraphError(f"{self.axes} is no order of the axes of {format_shape(x.shape)}")
+            raise GraphError(f"{self.axes} is no order of the axes of {show(x.shape)}")
         return tuple(x.shape[axis] for axis in self.axes), x.dtype
 
     def gradient(self, result: Value, upstream: Value, index: int) -> Value:
@@ -60,9 +50,7 @@ class Broadcast(Op):
         (x,) = inputs
         pairs = zip(x.shape[::-1], self.shape[::-1], strict=False)
         if x.ndim > len(self.shape) or any(old not in (1, new) for old, new in pairs):
-            raise GraphError(
-                f"cannot broadcast {format_shape(x.shape)} to {format_shape(self.shape)}"
-            )
+            raise GraphError(f"cannot broadcast {show(x.shape)} to {show(self.shape)}")
         return self.shape, x.dtype
 
     def gradient(self, result: Value, upstream: Value, index: int) -> Value:
@@ -79,8 +67,7 @@ class Slice(Op):
         (x,) = inputs
         if not 0 <= self.start < self.stop <= x.shape[self.axis]:
             raise GraphError(
-                f"cannot take {self.start}:{self.stop} of axis {self.axis} "
-                f"of {format_shape(x.shape)}"
+                f"cannot take {self.start}:{self.stop} of axis {self.axis} of {show(x.shape)}"
             )
         return resized(x.shape, self.axis, self.stop - self.start), x.dtype
 
@@ -96,7 +83,7 @@ class Concat(Op):
         first = inputs[0]
         kinds = {(x.ndim, resized(x.shape, self.axis, 1), x.dtype) for x in inputs}
         if len(kinds) > 1 or any(x.shape[self.axis] == BATCH for x in inputs):
-            listed = ", ".join(f"{x.dtype} {format_shape(x.shape)}" for x in inputs)
+            listed = ", ".join(f"{x.dtype} {show(x.shape)}" for x in inputs)
             raise GraphError(f"cannot join {listed} along axis {self.axis}")
         size = sum(x.shape[self.axis] for x in inputs)
         return resized(first.shape, self.axis, size), first.dtype
@@ -118,7 +105,7 @@ class Gather(Op):
         if not (x.batched and self.axis > 0 and indices.batched and indices.ndim == 2):
             raise GraphError(
                 "gather takes a batched value, indices of shape (N, count) and an axis after the "
-                f"batch, not {format_shape(x.shape)}, {format_shape(indices.shape)}, {self.axis}"
+                f"batch, not {show(x.shape)}, {show(indices.shape)}, {self.axis}"
             )
         if indices.dtype != "int32":
             raise GraphError(f"gather takes int32 indices, not {indices.dtype}")
@@ -159,7 +146,7 @@ def resized(shape: Shape, axis: int, size: int) -> Shape:
 
 def _axis(x: Value, axis: int) -> int:
     if not -x.ndim <= axis < x.ndim:
-        raise GraphError(f"shape {format_shape(x.shape)} has no axis {axis}")
+        raise GraphError(f"shape {show(x.shape)} has no axis {axis}")
     return axis % x.ndim
 
 
@@ -215,8 +202,9 @@ def reduce_max(x: Value, axes: Axes = None, *, keepdims: bool = False) -> Value:
 
 
 def reduce_mean(x: Value, axes: Axes = None, *, keepdims: bool = False) -> Value:
-    count = math.prod(x.shape[axis] for axis in _axes(x, axes))
-    share = 1 / count if count > 0 else 1 / (leaves.batch_size() * -count)
+    sizes = [x.shape[axis] for axis in _axes(x, axes)]
+    count = math.prod(size for size in sizes if size != BATCH)
+    share = 1 / (leaves.batch_size() * count if BATCH in sizes else count)
     return reduce_sum(x, axes, keepdims=keepdims) * share
 
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+import operator
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Literal, TypeAlias, cast
@@ -21,7 +21,6 @@ Shape: TypeAlias = tuple[int, ...]
 DType: TypeAlias = Literal["float32", "int32", "uint8", "uint16"]
 Operand: TypeAlias = "Value | float"
 
-_serials = itertools.count()
 _label: ContextVar[str] = ContextVar("label", default="")
 
 
@@ -29,7 +28,7 @@ class GraphError(ValueError):
     """An operation was given values that it cannot take."""
 
 
-class Op(ABC):
+class Op:  # No ABC: the passes make very many isinstance checks, which that would slow.
     """A primitive with its settings. Subclasses are frozen dataclasses."""
 
     @abstractmethod
@@ -44,37 +43,41 @@ class Op(ABC):
         return Value(self, inputs)
 
 
+def _operator(function: str) -> Callable[[Value, Operand], Value]:
+    return lambda value, other: pointwise.apply(function, value, other)
+
+
+def _reflected(function: str) -> Callable[[Value, Operand], Value]:
+    return lambda value, other: pointwise.apply(function, other, value)
+
+
 class Value:
     """An array that a program will compute. Arithmetic broadcasts as in NumPy."""
 
-    __slots__ = ("dtype", "inputs", "label", "op", "serial", "shape")
+    __slots__ = ("batched", "dtype", "inputs", "label", "op", "shape", "size")
     __array_ufunc__ = None  # NumPy scalars then leave arithmetic to the operators below.
 
     def __init__(self, op: Op, inputs: tuple[Value, ...]) -> None:
         self.op = op
         self.inputs = inputs
         self.shape, self.dtype = op.infer(inputs)
+        self.batched = self.shape[:1] == (BATCH,)
         sizes = self.shape[self.batched :]
         if not all(type(size) is int and size > 0 for size in sizes):
             raise GraphError(
                 f"{type(op).__name__} would give the shape {format_shape(self.shape)}: sizes must "
                 "be positive integers, and only the first axis can be the batch"
             )
-        self.serial = next(_serials)
+        self.size = math.prod(sizes)
+        """The number of elements: of one sample, if the value is batched."""
         self.label = _label.get()
-
-    @property
-    def batched(self) -> bool:
-        return bool(self.shape) and self.shape[0] == BATCH
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
 
-    @property
-    def size(self) -> int:
-        """The number of elements: of one sample, if the value is batched."""
-        return abs(math.prod(self.shape))
+    def with_inputs(self, inputs: tuple[Value, ...]) -> Value:
+        return self if all(map(operator.is_, inputs, self.inputs)) else self.op(*inputs)
 
     def __repr__(self) -> str:
         return f"<{type(self.op).__name__} {self.dtype} {format_shape(self.shape)}>"
@@ -82,29 +85,14 @@ class Value:
     def __bool__(self) -> bool:
         raise GraphError("a graph value has no truth value yet: choose with where(), not with if")
 
-    def __add__(self, other: Operand) -> Value:
-        return pointwise.apply("add", self, other)
-
-    def __radd__(self, other: Operand) -> Value:
-        return pointwise.apply("add", other, self)
-
-    def __sub__(self, other: Operand) -> Value:
-        return pointwise.apply("subtract", self, other)
-
-    def __rsub__(self, other: Operand) -> Value:
-        return pointwise.apply("subtract", other, self)
-
-    def __mul__(self, other: Operand) -> Value:
-        return pointwise.apply("multiply", self, other)
-
-    def __rmul__(self, other: Operand) -> Value:
-        return pointwise.apply("multiply", other, self)
-
-    def __truediv__(self, other: Operand) -> Value:
-        return pointwise.apply("divide", self, other)
-
-    def __rtruediv__(self, other: Operand) -> Value:
-        return pointwise.apply("divide", other, self)
+    __add__, __radd__ = _operator("add"), _reflected("add")
+    __sub__, __rsub__ = _operator("subtract"), _reflected("subtract")
+    __mul__, __rmul__ = _operator("multiply"), _reflected("multiply")
+    __truediv__, __rtruediv__ = _operator("divide"), _reflected("divide")
+    __lt__, __gt__ = _operator("less"), _reflected("less")
+    __le__, __ge__ = _operator("less_equal"), _reflected("less_equal")
+    __xor__, __rshift__ = _operator("xor"), _operator("shift_right")
+    __hash__ = object.__hash__  # Although == is pointwise, sets and dicts find a value by identity.
 
     def __neg__(self) -> Value:
         return pointwise.apply("negate", self)
@@ -115,37 +103,14 @@ class Value:
     def __pow__(self, exponent: float) -> Value:
         return pointwise.power(self, exponent)
 
-    def __lt__(self, other: Operand) -> Value:
-        return pointwise.apply("less", self, other)
-
-    def __gt__(self, other: Operand) -> Value:
-        return pointwise.apply("less", other, self)
-
-    def __le__(self, other: Operand) -> Value:
-        return pointwise.apply("less_equal", self, other)
-
-    def __ge__(self, other: Operand) -> Value:
-        return pointwise.apply("less_equal", other, self)
-
     def __eq__(self, other: object) -> Value:  # type: ignore[override]
-        if not isinstance(other, _COMPARABLE):
+        if not isinstance(other, Value | int | float | np.generic | np.ndarray | list | tuple):
             return NotImplemented
         return pointwise.equal(self, cast(Operand, other))
 
     def __ne__(self, other: object) -> Value:  # type: ignore[override]
         same = self.__eq__(other)
         return same if same is NotImplemented else 1 - same
-
-    __hash__ = object.__hash__  # Sets and dicts still find a value, by its identity.
-
-    def __xor__(self, other: Operand) -> Value:
-        return pointwise.apply("xor", self, other)
-
-    def __rshift__(self, other: Operand) -> Value:
-        return pointwise.apply("shift_right", self, other)
-
-
-_COMPARABLE = Value, int, float, np.generic, np.ndarray, list, tuple
 
 
 def format_shape(shape: Shape) -> str:
@@ -168,16 +133,24 @@ def labelled(label: str) -> Iterator[None]:
         _label.reset(token)
 
 
-def ancestors(values: Iterable[Value]) -> list[Value]:
-    """The values and all that they depend on, in the order they were made: inputs come first."""
-    seen = set(values)
-    pending = list(seen)
-    while pending:
-        for source in pending.pop().inputs:
-            if source not in seen:
-                seen.add(source)
-                pending.append(source)
-    return sorted(seen, key=lambda value: value.serial)
+def ancestors(values: Iterable[Value], stops: Callable[[Value], bool] | None = None) -> list[Value]:
+    """The values and all that they depend on, depth first, so that inputs come before their users.
+
+    The search does not go on to the inputs of a value for which `stops` holds.
+    """
+    found: dict[Value, None] = {}
+    path: list[tuple[Value | None, Iterator[Value]]] = [(None, iter(values))]
+    while path:
+        node, inputs = path[-1]
+        for source in inputs:
+            if source not in found:
+                path.append((source, iter(() if stops and stops(source) else source.inputs)))
+                break
+        else:
+            path.pop()
+            if node is not None:
+                found[node] = None
+    return list(found)
 
 
 from convolt.graph import pointwise  # noqa: E402  (it needs Value, whose operators need it)

@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 from convolt.display.text import lines
 from convolt.errors import ArgumentError, choice
-from convolt.graph import Value, exp, log, maximum, minimum, where, with_gradient
+from convolt.graph import Value, composite, exp, log, maximum, minimum, where, with_gradient
 
 Function: TypeAlias = Callable[[Value], Value]
 ActivationLike: TypeAlias = str | Function | None
@@ -62,11 +62,14 @@ def is_rectifier(activation: ActivationLike) -> bool:
     return getattr(activation, "__name__", activation or "identity") not in _NOT_RECTIFIERS
 
 
-def _with_slope(slope: Function) -> Callable[[Function], Function]:
+def _built_in(slope: Function | None = None) -> Callable[[Function], Function]:
+    """Register a function as a composite of its name, with any hand-derived slope."""
+
     def decorate(function: Function) -> Function:
         @functools.wraps(function)
         def activation(x: Value) -> Value:
-            return with_gradient(function(x), [x], lambda upstream: [upstream * slope(x)])
+            y = composite(function.__name__, function(x), x)
+            return with_gradient(y, [x], lambda upstream: [upstream * slope(x)]) if slope else y
 
         return register_activation(activation)
 
@@ -78,17 +81,17 @@ def identity(x: Value) -> Value:
     return x
 
 
-@register_activation
+@_built_in()
 def relu(x: Value) -> Value:
     return maximum(x, 0)
 
 
-@register_activation
+@_built_in()
 def relu6(x: Value) -> Value:
     return minimum(maximum(x, 0), 6)
 
 
-@_with_slope(lambda x: where(x > 0, 1, _LEAK))
+@_built_in(lambda x: where(x > 0, 1, _LEAK))
 def leaky_relu(x: Value) -> Value:
     return maximum(x, x * _LEAK)
 
@@ -102,24 +105,24 @@ def _sigmoid_slope(x: Value) -> Value:
     return share * (1 - share)
 
 
-@_with_slope(_sigmoid_slope)
+@_built_in(_sigmoid_slope)
 def sigmoid(x: Value) -> Value:
     return _logistic(x)
 
 
-@_with_slope(lambda x: 4 * _sigmoid_slope(2 * x))
+@_built_in(lambda x: 4 * _sigmoid_slope(2 * x))
 def tanh(x: Value) -> Value:
     square = x * x  # Near zero the subtraction below loses digits, and the series does not.
     series = x * (1 + square * (square * (2 / 15) - 1 / 3))
     return where(square < 0.01, series, 2 * _logistic(2 * x) - 1)
 
 
-@_with_slope(lambda x: exp(minimum(x, 0)))
+@_built_in(lambda x: exp(minimum(x, 0)))
 def elu(x: Value) -> Value:
     return where(x > 0, x, exp(minimum(x, 0)) - 1)
 
 
-@_with_slope(_logistic)
+@_built_in(_logistic)
 def softplus(x: Value) -> Value:
     return maximum(x, 0) + log(1 + exp(-abs(x)))
 
@@ -145,7 +148,7 @@ def _gelu_slope(x: Value) -> Value:
     return where(x > 0, 1 - left, left)
 
 
-@_with_slope(_gelu_slope)
+@_built_in(_gelu_slope)
 def gelu(x: Value) -> Value:
     distance, _, tail = _normal_tail(x)
     return maximum(x, 0) - distance * tail
@@ -156,7 +159,7 @@ def _silu_slope(x: Value) -> Value:
     return share * (1 + maximum(x, _LOWEST) * (1 - share))
 
 
-@_with_slope(_silu_slope)
+@_built_in(_silu_slope)
 def silu(x: Value) -> Value:
     bounded = maximum(x, _LOWEST)
     return bounded / (1 + exp(-bounded))
@@ -166,11 +169,11 @@ def _ramp(x: Value) -> Value:
     return minimum(maximum(x * (1 / 6) + 0.5, 0), 1)
 
 
-@_with_slope(lambda x: where(abs(x) < 3, 1 / 6, 0))
+@_built_in(lambda x: where(abs(x) < 3, 1 / 6, 0))
 def hard_sigmoid(x: Value) -> Value:
     return _ramp(x)
 
 
-@_with_slope(lambda x: where(abs(x) < 3, x * (1 / 3) + 0.5, x > 0))
+@_built_in(lambda x: where(abs(x) < 3, x * (1 / 3) + 0.5, x > 0))
 def hard_swish(x: Value) -> Value:
     return x * _ramp(x)

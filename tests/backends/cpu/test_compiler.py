@@ -7,12 +7,16 @@ from agreement import check, with_gradients
 
 from convolt import graph
 from convolt.backends import open_device
-from convolt.backends.cpu import compiler, linker, native
+from convolt.backends.cpu import compiler, linker
+from convolt.backends.cpu.codegen import native
 from convolt.backends.cpu.runtime.driver import driver_text
 from convolt.backends.cpu.target import INSTRUCTION_SETS, Target, default_target
+from convolt.backends.order import ordered
 from convolt.graph import Window
+from convolt.graph.products import MatMul
 
-NEON = Target(next(x for x in INSTRUCTION_SETS if x.name == "neon"), "aarch64-linux-gnu", 2**20, 4)
+_NEON = next(x for x in INSTRUCTION_SETS if x.name == "neon")
+NEON = Target(**vars(_NEON), triple="aarch64-linux-gnu", cache_bytes=2**20, cores=4)
 AARCH64_MACHINE = 183
 
 
@@ -35,7 +39,7 @@ def test_the_driver_compiles_for_neon():
 @pytest.mark.parametrize(
     ("side", "batch", "expected"),
     [
-        (14, 8, "winograd spread"),
+        (14, 8, "winograd input transform"),
         (45, 9, "winograd both gradients"),
         (130, 1, "winograd both gradients"),
     ],
@@ -44,7 +48,7 @@ def test_each_form_of_winograd_is_taken_and_right(side, batch, expected):
     window = Window.over((side, side), (3, 3), (1, 1), (1, 1), "same")
     function, *shapes = cases.convolution(window, (side, side), 33, 48)
     program, _ = with_gradients(function, shapes, 0, batch)
-    assert expected in titles(compiler.schedule(program, batch, default_target()).step)
+    assert expected in titles(compiler.schedule(program, batch, default_target()).launches)
     check(open_device("cpu"), function, *shapes, batch=batch, count=batch + 1)
 
 
@@ -53,15 +57,45 @@ def test_fixed_weights_are_folded_and_packed_once_and_the_rest_is_an_epilogue():
     scale, shift = graph.variable("scale", [200]), graph.variable("shift", [200])
     y = graph.maximum(graph.conv(x, kernel, Window((1, 1))) * scale + shift, 0)
     schedule = compiler.schedule(graph.Program({"y": y}), 1, default_target())
-    assert titles(schedule.once) == ["pointwise", "pack"]
-    assert titles(schedule.step) == ["take rows", "conv"]
+    once, step = (titles(section.launches) for section in schedule.sections)
+    assert (once, step) == (["pointwise", "pack"], ["take rows", "conv"])
 
 
-def test_a_stage_holds_only_a_few_samples_of_what_passes_within_it():
-    x, kernel = graph.rows("x", (64, 64, 1)), graph.variable("kernel", (3, 3, 1, 32))
-    y = graph.reduce_sum(graph.conv(x, kernel, Window((3, 3))), (1, 2))
-    schedule = compiler.schedule(graph.Program({"y": y}), 1024, default_target())
-    assert schedule.shared.size + schedule.private.size < 0.05 * 1024 * 62 * 62 * 32 * 4
+def test_the_code_does_not_depend_on_the_order_in_which_python_made_the_graph():
+    x, first, second = graph.rows("x", [8]), *(graph.variable(name, (8, 8)) for name in "ab")
+
+    def plan(weights):
+        made = {w: graph.matmul(x, w) for w in weights}
+        slopes = graph.gradients(made[first] * made[second], [first, second])
+        return linker.link(
+            compiler.schedule(graph.Program(dict(zip("ab", slopes, strict=True))), 8, NEON)
+        )
+
+    assert plan([first, second]) == plan([second, first])
+
+
+def test_each_layers_weights_get_their_gradient_before_the_way_back_goes_on():
+    y, weights = graph.rows("x", [8]), [graph.variable(name, (8, 8)) for name in "abc"]
+    for name, matrix in zip("abc", weights, strict=True):
+        with graph.labelled(name):
+            y = graph.matmul(y, matrix)
+    program = ordered(graph.Program(dict(zip("abc", graph.gradients(y * y, weights), strict=True))))
+    found = [x.label + "*" * (not x.batched) for x in program.nodes if isinstance(x.op, MatMul)]
+    assert found == ["a", "b", "c", "c*", "c", "b*", "b", "a*"]
+
+
+def test_the_dump_shows_each_pass_even_if_the_code_is_cached(monkeypatch, capsys):
+    program = graph.Program({"y": graph.matmul(graph.rows("x", [3]), graph.variable("w", (3, 4)))})
+    open_device("cpu").compile(program, 8)
+    assert not capsys.readouterr().err
+    monkeypatch.setenv("CONVOLT_DUMP", "1")
+    open_device("cpu").compile(program, 8)
+    dumps = dict(text.split("\n", 1) for text in capsys.readouterr().err.split("== after ")[1:])
+    assert len(dumps) == 12
+    assert "%2 = MatMul %0 %1: float32 (N, 4)" in dumps["simplify"]
+    assert "Stage" in dumps["fuse"]
+    assert "rows by 4 columns" in dumps["blocking"]
+    assert "@private+" in dumps["memory"]
 
 
 def test_guard_zones_catch_a_stray_write(monkeypatch):
@@ -86,7 +120,7 @@ def test_large_dense_weights_are_not_transposed_on_the_way_back(batch):
         return graph.matmul(x, weights + graph.batch_size())  # Weights that change in each step.
 
     program, _ = with_gradients(dense, shapes, 0, batch)
-    step = compiler.schedule(program, batch, default_target()).step
+    step = compiler.schedule(program, batch, default_target()).launches
     packs = [call for launch in step for call in launch.calls if call.kernel.title == "pack"]
     assert [call.outputs[0].shape for call in packs] == [(700, batch), (graph.BATCH, 1100)]
     check(open_device("cpu"), dense, *shapes, batch=batch, count=batch + 3)

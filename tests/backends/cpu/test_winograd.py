@@ -40,7 +40,7 @@ def test_the_matrices_give_the_convolution(taps, stride, backward):
         assert len(source) == side.points
 
 
-class Weights(np.ndarray):
+class Filters(np.ndarray):
     """Stands in for a register: how much of each input it holds."""
 
     def multiply_add(self, factor, addend):
@@ -56,7 +56,7 @@ def test_the_shortened_arithmetic_applies_every_matrix():
     sides = {t.down for w in windows for backward in (False, True) for t in tilings(w, backward)}
     for source, kernel, output in {side.matrices for side in sides}:
         for matrix in (source, kernel, output, transposed(output), transposed(kernel)[::-1]):
-            inputs = list(np.eye(len(matrix[0])).view(Weights))
+            inputs = list(np.eye(len(matrix[0])).view(Filters))
             np.testing.assert_allclose(transforms._apply(matrix, inputs), matrix, atol=1e-12)
 
 
@@ -87,7 +87,7 @@ def test_a_random_tiling_is_right(seed, monkeypatch):
     monkeypatch.setattr(code_cache, "cached", lambda key, build: build())
     any_tiling = cache(lambda work: cases.pick(random, work._tilings()))
     monkeypatch.setattr(cost.winograd.Convolution, "tiling", any_tiling)
-    monkeypatch.setattr(cost.winograd.Convolution, "tap_parts", lambda x: None)
+    monkeypatch.setattr(cost.winograd.Convolution, "tap_splits", lambda x: None)
     monkeypatch.setattr(cost.winograd.Convolution, "fuses", lambda x, tiling: seed % 2)
     monkeypatch.setattr(cost.core, "outgrows_caches", lambda size, target: seed % 3 == 0)
     case = cases.convolution(window, picture, cases.pick(random, [16, 17]), 24)

@@ -9,6 +9,7 @@ import numpy as np
 
 from convolt import machine
 from convolt.backends.cpu import code_cache
+from convolt.backends.cpu.ir.elements import bytes_of
 from convolt.backends.cpu.plan import Plan
 from convolt.backends.cpu.runtime.arena import aligned, arena_bytes
 from convolt.backends.cpu.runtime.executable import CpuExecutable, Variables
@@ -54,14 +55,15 @@ class CpuDevice(Device):
             return marshal.dumps(tuple(linker.link(schedule)))
 
         key = program.digest, batch, self.target, self.guard
-        plan = Plan(*marshal.loads(code_cache.cached(key, build)))
+        built = build() if os.environ.get("CONVOLT_DUMP") else code_cache.cached(key, build)
+        plan = Plan(*marshal.loads(built))
         self._require_room(program, batch, plan.shared_bytes, plan.private_bytes)
         return CpuExecutable(program, batch, plan, self.target, self._variables, self.threads)
 
     def _require_room(self, program: Program, batch: int, shared: int, private: int) -> None:
         """Refuse a step that cannot fit, and find a batch size that can."""
         unwritten = [x for x in program.variables.values() if x.name not in self._variables.arrays]
-        variables = sum(4 * int(np.prod(leaf.shape, dtype=object)) for leaf in unwritten)
+        variables = sum(bytes_of(leaf.shape, leaf.dtype).fixed for leaf in unwritten)
         available = machine.available_memory()
         needed = variables + arena_bytes(shared, private, self.threads)
         if needed <= available:

@@ -1,51 +1,32 @@
-"""A compiled step: machine code, and the table from which the driver runs it."""
+"""A compiled step: machine code, and the table from which the driver runs it.
+
+Each `...Field` is the layout of a record of 64-bit integers, which Python and generated code share.
+"""
 
 from __future__ import annotations
 
-from enum import IntEnum, auto
+from enum import IntEnum
 from typing import NamedTuple
 
 
-class Fields(IntEnum):
-    """The layout of a record of 64-bit integers, which Python and generated code share."""
-
-    @staticmethod
-    def _generate_next_value_(name: str, start: int, count: int, last_values: list[int]) -> int:
-        return count
+class LaunchField(IntEnum):
+    SHARDS, CHUNK, TASKS, FIRST_CALL, END_CALL = range(5)
 
 
-class LaunchField(Fields):
-    """See `passes.calls.Launch`."""
-
-    PARTS = auto()
-    CHUNK = auto()
-    TASKS = auto()
-    FIRST_CALL = auto()
-    END_CALL = auto()
+class CallField(IntEnum):
+    FUNCTION, FIRST_ARGUMENT, END_ARGUMENT = range(3)
 
 
-class CallField(Fields):
-    FUNCTION = auto()
-    FIRST_ARGUMENT = auto()
-    END_ARGUMENT = auto()
+class ArgumentField(IntEnum):
+    """An address: a base, plus an offset, plus a stride for each sample and for each shard."""
+
+    BASE, OFFSET, PER_SAMPLE, PER_SHARD = range(4)
 
 
-class ArgumentField(Fields):
-    """An address: a base, plus an offset, plus a stride for each sample and for each part."""
-
-    BASE = auto()
-    OFFSET = auto()
-    PER_SAMPLE = auto()
-    PER_PART = auto()
-
-
-class Base(Fields):
+class Base(IntEnum):
     """The first bases. The plan's `externals` follow."""
 
-    PRIVATE = auto()
-    SHARED = auto()
-    BATCH_SIZE = auto()
-    ROW_NUMBERS = auto()
+    PRIVATE, SHARED, BATCH_SIZE, ROW_NUMBERS = range(4)
 
 
 class Plan(NamedTuple):

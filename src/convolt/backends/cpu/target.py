@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
 import llvmlite.binding as llvm
+
+from convolt.backends.cpu.ir.elements import FLOAT32_DOT, Dot
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,7 @@ class InstructionSet:
     features: tuple[str, ...]
     lanes: int
     registers: int
+    dot: Dot = field(default=FLOAT32_DOT, kw_only=True)
 
 
 _X86, _ARM = ("x86_64",), ("aarch64", "arm64")
@@ -30,21 +33,12 @@ INSTRUCTION_SETS = (  # Widest first.
 
 
 @dataclass(frozen=True)
-class Target:
-    instructions: InstructionSet
+class Target(InstructionSet):
     triple: str
     cache_bytes: int
     """The size of one core's second-level cache."""
     cores: int
-    """How many the processor has, however few a program uses: results must not depend on that."""
-
-    @property
-    def lanes(self) -> int:
-        return self.instructions.lanes
-
-    @property
-    def registers(self) -> int:
-        return self.instructions.registers
+    """All that the processor has, not those in use: results must not depend on the threads."""
 
     @property
     def is_x86(self) -> bool:
@@ -58,9 +52,9 @@ class Target:
 @cache
 def host_targets() -> dict[str, Target]:
     """Every target that this processor can run, widest first."""
-    triple = llvm.get_process_triple()
+    triple, size, cores = llvm.get_process_triple(), _cache_bytes(), os.cpu_count() or 1
     return {
-        option.name: Target(option, triple, _cache_bytes(), os.cpu_count() or 1)
+        option.name: Target(**vars(option), triple=triple, cache_bytes=size, cores=cores)
         for option in INSTRUCTION_SETS
         if (not option.architectures or triple.startswith(option.architectures))
         and all(llvm.get_host_cpu_features().get(feature) for feature in option.features)

@@ -12,6 +12,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from convolt.backends.device import Device, Executable
+from convolt.backends.order import ordered
 from convolt.backends.xla.loop import XlaExecutable
 from convolt.backends.xla.lowering import PRECISIONS, Tensors
 from convolt.graph import Array, Program
@@ -60,7 +61,7 @@ class XlaDevice(Device):
         self.in_turn(lambda: self.variables.pop(name))
 
     def compile(self, program: Program, batch: int) -> Executable:
-        executable = XlaExecutable(program.simplified(), batch, self)
+        executable = XlaExecutable(ordered(program.simplified()), batch, self)
         fixed = executable.feeder.step_bytes(*program.variables.values())
         stored = sum(x.nbytes for name, x in self.variables.items() if name in program.variables)
         working, free = executable.working_bytes(), self.free_bytes() + stored

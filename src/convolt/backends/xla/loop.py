@@ -16,7 +16,7 @@ import numpy as np
 from convolt.backends.device import Arrays, Executable
 from convolt.backends.xla.compiling import compiled
 from convolt.backends.xla.feeding import Feeder
-from convolt.backends.xla.lowering import Feed, Step, Tensors
+from convolt.backends.xla.lowering import Feed, StepLowering, Tensors
 from convolt.graph import Array, Program
 
 if TYPE_CHECKING:
@@ -61,8 +61,8 @@ class XlaExecutable(Executable):
             def step(number: int, state: tuple[Tensors, Tensors]) -> tuple[Tensors, Tensors]:
                 results, variables = state
                 feed = jax.tree.map(lambda column: column[number], feeds)
-                lowering = Step(fixed | variables, feed, device.precision, device.mesh.size)
-                outputs, updated = lowering.trace(program)
+                lowering = StepLowering(fixed | variables, feed, device.precision, device.mesh.size)
+                outputs, updated = lowering.results(program)
                 return {
                     name: results[name].at[number].set(x) for name, x in outputs.items()
                 }, updated

@@ -35,25 +35,14 @@ _ADD = pointwise.Pointwise("add")
 _CONVOLUTIONS = (products.Conv, products.ConvKernelGradient)
 
 _POINTWISE: dict[str, Callable[..., Array]] = {
-    "add": jnp.add,
-    "subtract": jnp.subtract,
-    "multiply": jnp.multiply,
-    "divide": jnp.divide,
     "maximum": lambda a, b: jnp.where(a < b, b, a),
     "minimum": lambda a, b: jnp.where(a > b, b, a),
     "negate": jnp.negative,
-    "abs": jnp.abs,
-    "exp": jnp.exp,
-    "log": jnp.log,
-    "sqrt": jnp.sqrt,
-    "floor": jnp.floor,
-    "less": jnp.less,
-    "less_equal": jnp.less_equal,
-    "equal": jnp.equal,
     "where": lambda condition, a, b: jnp.where(condition != 0, a, b),
     "xor": jnp.bitwise_xor,
     "shift_right": lambda a, b: a.astype(jnp.uint32) >> (b & 31).astype(jnp.uint32),
 }
+"""All others have the same name in JAX."""
 
 
 @jax.tree_util.register_dataclass
@@ -69,7 +58,7 @@ class Feed:
 
 
 @dataclass(frozen=True)
-class Step:
+class StepLowering:
     variables: Mapping[str, Array]
     feed: Feed
     precision: str
@@ -80,7 +69,7 @@ class Step:
     def _narrow(self) -> DTypeLike:
         return PRECISIONS[self.precision][0]
 
-    def trace(self, program: Program) -> tuple[Tensors, Tensors]:
+    def results(self, program: Program) -> tuple[Tensors, Tensors]:
         """The outputs and the updated variables."""
         values: dict[Value, Array] = {}
         rounded: dict[Value, Array] = {}
@@ -112,7 +101,7 @@ class Step:
             case leaves.BatchSize():
                 return jnp.asarray(self.feed.count)
             case pointwise.Pointwise(function):
-                return _POINTWISE[function](*inputs)
+                return (_POINTWISE.get(function) or getattr(jnp, function))(*inputs)
             case pointwise.Cast():
                 return inputs[0]
             case shapes.Reshape(shape):

@@ -21,7 +21,7 @@ from convolt.graph import Shape, Value, Window, products
 
 _TILE, _TAPS = 4, 3
 _SIDE = _TILE + _TAPS - 1
-_INPUT, _KERNEL, _OUTPUT = (
+_INPUT, _FILTER, _OUTPUT = (
     np.kron(matrix, matrix).astype(np.float32)
     for matrix in matrices((Phase(range(_SIDE), range(_TAPS), range(_TILE)),))
 )
@@ -34,7 +34,7 @@ _product = partial(jnp.einsum, precision=lax.Precision.HIGHEST)
 def suits(node: Value, batch: int) -> bool:
     """Whether this is a plain 3×3 convolution or its gradient, large enough to pay for tiling."""
     op = node.op
-    if not isinstance(op, products.Conv | products.ConvInputGradient | products.ConvKernelGradient):
+    if not isinstance(op, products.ConvOp):
         return False
     plain = op.groups == 1 and op.window == Window((_TAPS, _TAPS), padding=op.window.padding)
     pictures, others = (x.shape for x in (node, *node.inputs) if x.batched)
@@ -51,8 +51,8 @@ def conv(x: Array, kernel: Array, window: Window) -> Array:
 
 def input_gradient(upstream: Array, kernel: Array, window: Window, shape: Shape) -> Array:
     (top, _), (left, _) = map(window.backward_padding, (0, 1))
-    turned = kernel[::-1, ::-1].swapaxes(2, 3)
-    return _filtered(upstream, turned, (top, left), shape[1:3])
+    flipped = kernel[::-1, ::-1].swapaxes(2, 3)
+    return _filtered(upstream, flipped, (top, left), shape[1:3])
 
 
 def kernel_gradient(x: Array, upstream: Array, window: Window) -> Array:
@@ -65,11 +65,11 @@ def kernel_gradient(x: Array, upstream: Array, window: Window) -> Array:
     parts = equal_parts(tiles, min(tiles // _TILES_IN_A_PART, _MOST_PARTS))
     planes, slopes = (y.reshape(len(y), parts, -1, y.shape[-1]) for y in (planes, slopes))
     sums = stored(_product("pstc,pstk->psck", planes, slopes)).sum(1)
-    return _transformed(_KERNEL.T, sums).reshape(_TAPS, _TAPS, *sums.shape[1:])
+    return _transformed(_FILTER.T, sums).reshape(_TAPS, _TAPS, *sums.shape[1:])
 
 
 def _filtered(x: Array, kernel: Array, margin: tuple[int, int], size: Shape) -> Array:
-    weights = _transformed(_KERNEL, kernel.reshape(-1, *kernel.shape[2:]))
+    weights = _transformed(_FILTER, kernel.reshape(-1, *kernel.shape[2:]))
     planes = _transformed(_INPUT, _tiles(x, _SIDE, margin, size))
     tiles = _transformed(_OUTPUT, _product("pijnc,pck->pijnk", planes, weights))
     _, rows, _, count, channels = tiles.shape

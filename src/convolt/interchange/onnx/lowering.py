@@ -1,6 +1,6 @@
 """A program as ONNX nodes.
 
-ONNX convolves and pools channels first. Pictures are turned that way when first needed, and stay
+ONNX convolves and pools channels first. Pictures are transposed when that is first needed, and stay
 so through all that can work either way, so that a network's body has no transposes in it. Dense
 layers within the body, as in squeeze-and-excite, are 1×1 convolutions for the same reason.
 """
@@ -17,50 +17,32 @@ import onnx
 from onnx import helper
 
 from convolt.backends.device import Arrays
-from convolt.graph import (
-    BATCH,
-    Array,
-    Program,
-    Shape,
-    Value,
-    Window,
-    leaves,
-    pointwise,
-    pooling,
-    products,
-    shapes,
-)
-from convolt.graph.value import ancestors
-from convolt.interchange.onnx import activations
+from convolt.graph import Program, Window, leaves, pointwise, pooling, products, shapes
+from convolt.graph.differentiation import Composite
+from convolt.graph.value import BATCH, Array, Shape, Value, ancestors
 from convolt.interchange.onnx.builder import Builder, Tensor, element_type
+from convolt.interchange.onnx.composites import COMPOSITES
 from convolt.storage import replacing
 
 _NCHW, _NHWC = (0, 3, 1, 2), (0, 2, 3, 1)
 _OPERATORS = {
-    "add": "Add",
     "subtract": "Sub",
     "multiply": "Mul",
     "divide": "Div",
     "maximum": "Max",
     "minimum": "Min",
     "negate": "Neg",
-    "abs": "Abs",
-    "exp": "Exp",
-    "log": "Log",
-    "sqrt": "Sqrt",
-    "floor": "Floor",
-    "less": "Less",
     "less_equal": "LessOrEqual",
-    "equal": "Equal",
     "xor": "BitwiseXor",
 }
+"""All other pointwise functions have the same name in ONNX, with a capital."""
 
 
 def export(program: Program, variables: Arrays, metadata: Mapping[str, str], path: Path) -> None:
     """Write a program that changes nothing. Its tables become inputs, of any batch size."""
     if program.updates or program.arguments or not program.tables:
         raise ValueError("only a program with tables, and no updates or arguments, can be exported")
-    program = program.simplified()
+    program = program.simplified(keep=COMPOSITES)
     lowering = _Lowering(program, variables)
     model = lowering.onnx.model(
         [_described(name, x.shape, x.dtype) for name, x in program.tables.items()],
@@ -101,50 +83,20 @@ class _Lowering:
         self.onnx = Builder()
         self.variables = variables
         self.count = self.onnx.add("Shape", next(iter(program.tables)), end=1)
-        self.turned: set[Value] = set()
-        """The values that are computed channels first."""
+        self.channels_first: set[Value] = set()
         self.body = set(ancestors(x for x in program.nodes if x.ndim == 4))
         """What comes before the last picture."""
         self.tensors: dict[tuple[Value, bool], Tensor] = {}
+        for node in program.nodes:  # The builder drops the arithmetic that a composite replaces.
+            first = self._suits_channels_first(node)
+            if first:
+                self.channels_first.add(node)
+            self.tensors[node, first] = self._primitive(node, first)
 
-        for node, (inputs, activation) in self._plan(program).items():
-            turned = self._is_turned(node, inputs)
-            if activation:
-                result = activation(self.onnx, self.tensor(inputs[0], turned))
-            else:
-                result = self._primitive(node, turned)
-            if turned:
-                self.turned.add(node)
-            self.tensors[node, turned] = result
-
-    def _plan(
-        self, program: Program
-    ) -> dict[Value, tuple[Sequence[Value], activations.Activation | None]]:
-        """The nodes to write, in order, with their inputs. Activations stand for whole runs."""
-        plan, needed = {}, set(program.outputs.values())
-        for node in reversed(program.nodes):
-            if node not in needed:
-                continue
-            inputs, activation = node.inputs, None
-            for source, *run in activations.runs_ending_at(node):
-                if found := activations.with_values(self._probe(source, run)):
-                    inputs, activation = (source,), found
-            plan[node] = inputs, activation
-            needed.update(inputs)
-        return dict(reversed(plan.items()))
-
-    def _probe(self, source: Value, run: Sequence[Value]) -> Tensor:
-        values: dict[Value, Tensor] = {source: activations.PROBES}
-        for node in run:
-            operands = (values[x] if x in values else self._primitive(x) for x in node.inputs)
-            values[node] = self._pointwise(node, *operands)
-        return values[run[-1]]
-
-    def _is_turned(self, node: Value, inputs: Sequence[Value]) -> bool:
-        """Whether the node is computed channels first."""
+    def _suits_channels_first(self, node: Value) -> bool:
         if isinstance(node.op, products.Conv | pooling.Pool):
             return True
-        if self.turned.isdisjoint(inputs):
+        if self.channels_first.isdisjoint(node.inputs):
             return False
         match node.op:
             case shapes.Reduce(_, axes, keepdims):
@@ -152,24 +104,25 @@ class _Lowering:
             case shapes.Concat() | shapes.Slice():
                 return node.ndim == 4
             case shapes.Reshape():
-                return node.ndim in (2, 4) and _as_pictures(node) == _as_pictures(inputs[0])
+                return node.ndim in (2, 4) and _as_pictures(node) == _as_pictures(node.inputs[0])
             case products.MatMul(False, False):
                 return node in self.body
-        return isinstance(node.op, pointwise.Pointwise)
+        return isinstance(node.op, pointwise.Pointwise | Composite)
 
-    def tensor(self, x: Value, turned: bool = False) -> Tensor:
-        """A value that has been written, with its channels first if `turned` and else last."""
-        if (x, turned) not in self.tensors:
-            other, shape = self.tensors[x, not turned], _as_pictures(x)
+    def tensor(self, x: Value, channels_first: bool = False) -> Tensor:
+        """A value that has been written, with its channels first or last."""
+        if (x, channels_first) not in self.tensors:
+            other, shape = self.tensors[x, not channels_first], _as_pictures(x)
             if not x.shape:
                 result = other
             elif shape[1:3] == (1, 1):
-                result = self._reshape(other, [shape[i] for i in _NCHW] if turned else x.shape)
+                flat = [shape[i] for i in _NCHW] if channels_first else x.shape
+                result = self._reshape(other, flat)
             else:
                 whole = other if x.ndim == 4 else self._reshape(other, shape)
-                result = self.onnx.add("Transpose", whole, perm=_NCHW if turned else _NHWC)
-            self.tensors[x, turned] = result
-        return self.tensors[x, turned]
+                result = self.onnx.add("Transpose", whole, perm=_NCHW if channels_first else _NHWC)
+            self.tensors[x, channels_first] = result
+        return self.tensors[x, channels_first]
 
     def _conv(self, x: Value, kernel: Value, window: Window, groups: int = 1) -> Tensor:
         weights = self._reshape(self.tensor(kernel), _as_pictures(kernel))
@@ -177,15 +130,15 @@ class _Lowering:
         settings = {"group": groups, "dilations": window.dilation, **_geometry(window)}
         return self.onnx.add("Conv", self.tensor(x, True), weights, **settings)
 
-    def _primitive(self, node: Value, turned: bool = False) -> Tensor:
+    def _primitive(self, node: Value, channels_first: bool) -> Tensor:
         add = self.onnx.add
         match node.op:
             case products.Conv(window, groups):
                 return self._conv(node.inputs[0], node.inputs[1], window, groups)
-            case products.MatMul() if turned:
+            case products.MatMul() if channels_first:
                 return self._conv(node.inputs[0], node.inputs[1], Window((1, 1)))
-        inputs = [self.tensor(x, turned) for x in node.inputs]
-        place = _NHWC if turned else range(max((x.ndim for x in node.inputs), default=0))
+        inputs = [self.tensor(x, channels_first) for x in node.inputs]
+        place = _NHWC if channels_first else range(max((x.ndim for x in node.inputs), default=0))
         match node.op:
             case leaves.Constant():
                 return node.op.array
@@ -198,12 +151,14 @@ class _Lowering:
             case leaves.RowNumbers():
                 count = self._cast(add("Squeeze", self.count), "int32")
                 return add("Range", np.array(0, np.int32), count, np.array(1, np.int32))
-            case pointwise.Pointwise():
-                return self._pointwise(node, *inputs)
+            case Composite(name):
+                return COMPOSITES[name](self.onnx, inputs[1], place[-1])
+            case pointwise.Pointwise(function):
+                return self._pointwise(node, function, *inputs)
             case pointwise.Cast(dtype):
                 return self._cast(inputs[0], dtype)
             case shapes.Reshape(shape):
-                return inputs[0] if turned else self._reshape(inputs[0], shape)
+                return inputs[0] if channels_first else self._reshape(inputs[0], shape)
             case shapes.Transpose(axes):
                 return add("Transpose", *inputs, perm=axes)
             case shapes.Broadcast(shape):
@@ -218,7 +173,7 @@ class _Lowering:
                 lined_up = [size if own in (0, axis) else 1 for own, size in enumerate(node.shape)]
                 indices = self._expand(self._reshape(indices, lined_up), node.shape)
                 return add("GatherElements", inputs[0], indices, axis=axis)
-            case shapes.Reduce(function, (1, 2)) if turned:
+            case shapes.Reduce(function, (1, 2)) if channels_first:
                 kind = "GlobalMaxPool" if function == "max" else "GlobalAveragePool"
                 return self._summed(add(kind, *inputs), function, node.inputs[0].shape[1:3])
             case shapes.Reduce(function, axes, keepdims):
@@ -235,8 +190,8 @@ class _Lowering:
                 return self._summed(average, function, window.size)
         raise ValueError(f"{type(node.op).__name__} is part of training, and cannot be exported")
 
-    def _pointwise(self, node: Value, *operands: Tensor) -> Tensor:
-        add, function = self.onnx.add, getattr(node.op, "function", "")
+    def _pointwise(self, node: Value, function: str, *operands: Tensor) -> Tensor:
+        add = self.onnx.add
         # Runtimes fold a constant's `Mul` and `Add` into the convolution before, but no others.
         same_shape = node.inputs[0].shape == node.shape
         match function, operands:
@@ -250,7 +205,7 @@ class _Lowering:
                 distance = add("BitwiseAnd", distance, np.array(31, np.int32))
                 unsigned = (self._cast(x, "uint32") for x in (bits, distance))
                 return self._cast(add("BitShift", *unsigned, direction="RIGHT"), "int32")
-        result = add(_OPERATORS[function], *operands)
+        result = add(_OPERATORS.get(function, function.title()), *operands)
         return self._cast(result, "float32") if function in pointwise.COMPARISONS else result
 
     def _summed(self, pooled: Tensor, function: str, size: Shape) -> Tensor:

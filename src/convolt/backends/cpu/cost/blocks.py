@@ -7,41 +7,77 @@ import math
 from collections.abc import Iterator
 from functools import lru_cache
 
-from convolt.backends.cpu.cost.core import LATENCY, LOADS, MULTIPLY_ADDS
-from convolt.backends.cpu.kernels.base import lanes_for, pieces, total
-from convolt.backends.cpu.kernels.contraction import Contraction, Tile, size_of
+from convolt.backends.cpu.cost.core import LOADS
+from convolt.backends.cpu.ir.contraction import Blocking, Contraction, Tile, short_heights, size_of
+from convolt.backends.cpu.ir.elements import Dot
+from convolt.backends.cpu.ir.sizes import ceil_div, next_power_of_two
 from convolt.backends.cpu.target import Target
-
-# Register tiles
 
 
 @lru_cache(maxsize=4096)
-def best_tile(product: Contraction, samples: int, target: Target) -> Tile:
-    return min(_tiles(product, samples, target), key=lambda t: _tiled_cycles(product, t, samples))
+def blocking(product: Contraction, samples: int, target: Target) -> Blocking:
+    """The schedule for a merged contraction, in calls of up to so many samples."""
+    dot, tile = target.dot, _best_tile(product, samples, target)
+    cut, steps = _depth_block(product, samples, target)
+    b_bytes = size_of(product.planes + product.depth).at(1) * product.columns * dot.operand_bytes
+    streams = b_bytes > target.cache_bytes // 2  # It leaves the cache between blocks of rows.
+    rows = (axis.size.at(samples) for axis in product.rows)
+    tiles = math.prod(map(ceil_div, rows, tile.row_steps(product)))
+    most_tiles = ceil_div(96 if streams else 48, tile.lines * tile.height)
+    return Blocking(
+        product,
+        dot,
+        tile,
+        _accumulator_sets(product, tile, dot),
+        cut,
+        block_steps=steps,
+        several_blocks=steps < product.depth[cut].size.at(samples),
+        block_tiles=ceil_div(tiles, ceil_div(tiles, most_tiles)),
+        prefetches_panels=streams and product.panel is not None,
+        steps_ahead=16 if product.depth[-1].b >= 128 and not product.depthwise else 0,
+    )
+
+
+@lru_cache(maxsize=4096)
+def panel_width(product: Contraction, batch: int, target: Target) -> int:
+    """How many columns to pack into a panel. Tiles are later chosen to match."""
+    return _best_tile(product.merged(), batch, target).width
+
+
+def is_one_pass(product: Contraction, target: Target) -> bool:
+    """Whether each tile is finished when it is first stored."""
+    return _depth_block(product, 1, target) == (0, max(1, product.depth[0].size.fixed))
+
+
+def _best_tile(product: Contraction, samples: int, target: Target) -> Tile:
+    tiles = _tiles(product, samples, target)
+    return min(tiles, key=lambda tile: _tiled_cycles(product, tile, samples, target.dot))
 
 
 def _tiles(product: Contraction, samples: int, target: Target) -> Iterator[Tile]:
     """Every tile that fits the registers."""
-    lanes = min(target.lanes, lanes_for(product.columns))
-    widths = range(1, min(4, pieces(product.columns, lanes)) + 1)
+    lanes = min(target.lanes, next_power_of_two(product.columns))
+    widths = range(1, min(4, ceil_div(product.columns, lanes)) + 1)
     lines, line = product.rows[-2:]
     last = product.depth[-1]
-    windows_overlap = 1 < last.size <= 7 and last.a and line.a % last.a == 0
+    windows_overlap = 1 < last.size.fixed <= 7 and last.a and line.a % last.a == 0
     for vectors, unrolled, count in itertools.product(
         [product.panel[0] // lanes] if product.panel else widths,
         [False, True] if windows_overlap else [False],
-        [count for count in range(1, 8) if max(lines.size, 1) % count == 0],
+        [count for count in range(1, 8) if max(lines.size.fixed, 1) % count == 0],
     ):
-        spare = target.registers - 2 + (vectors > 2) - vectors * (last.size if unrolled else 1)
-        tallest = min(total(line.size, samples), 16, spare // (vectors * count))
+        held = vectors * (last.size.fixed if unrolled else 1)
+        spare = target.registers - 2 + (vectors > 2) - held
+        tallest = min(line.size.at(samples), 16, spare // (vectors * count))
         for height in range(1, tallest + 1):
             yield Tile(count, height, vectors, lanes, unrolled)
 
 
-def _tiled_cycles(product: Contraction, tile: Tile, samples: int) -> float:
+def _tiled_cycles(product: Contraction, tile: Tile, samples: int, dot: Dot) -> float:
     line, last = product.rows[-1], product.depth[-1]
-    depth = total(size_of(product.depth), samples)
-    steps = last.size if tile.unrolled else 1
+    depth = math.prod(axis.size.at(samples) for axis in product.depth)
+    steps = last.size.fixed if tile.unrolled else 1
+    waiting = dot.latency / _accumulator_sets(product, tile, dot)
 
     def one(height: int, vectors: int) -> float:
         sums = tile.lines * height * vectors
@@ -50,77 +86,39 @@ def _tiled_cycles(product: Contraction, tile: Tile, samples: int) -> float:
             elements = min(elements, (height - 1) * abs(line.a // last.a) + steps)
         vector_loads = vectors * (steps + tile.lines * elements * product.depthwise)
         loads = vector_loads + tile.lines * elements * (not product.depthwise)
-        waiting = LATENCY / accumulator_sets(product, tile)
-        busy = max(steps * max(sums / MULTIPLY_ADDS, waiting), loads / LOADS)
+        busy = max(steps * max(sums / dot.per_cycle, waiting), loads / LOADS)
         # Nothing overlaps perfectly, and vectors often come from beyond the first cache.
         return (busy + 0.5 + 0.05 * loads + 0.25 * vector_loads) * depth / steps + sums + 20
 
-    whole, rest = divmod(total(line.size, samples), tile.height)
+    whole, rest = divmod(line.size.at(samples), tile.height)
     more_code = 1 + 0.02 * (rest > 0)
     heights = [(tile.height, whole)]
     for height in short_heights(line.size, tile.height):
         count, rest = divmod(rest, height)
         heights.append((height, count))
     panels, tail = divmod(product.columns, tile.width)
-    widths = [(tile.vectors, panels), (pieces(tail, tile.lanes), tail > 0)]
+    widths = [(tile.vectors, panels), (ceil_div(tail, tile.lanes), tail > 0)]
     cycles = sum(n * m * one(h, v) for h, n in heights for v, m in widths if n * m)
     more_code += 0.02 * (tail > 0 and panels > 0)
     return cycles * more_code / tile.lines
 
 
-def short_heights(rows: int, height: int) -> list[int]:
-    """The heights of the tiles that take, one after another, what whole tiles leave of `rows`."""
-    if rows % height == 0:
-        return []
-    if rows > 0:
-        return [rows % height]
-    # Where a few samples make a tile, what is left may be most of the work.
-    grain = math.gcd(rows, height)
-    doublings = (height // grain - 1).bit_length() if -rows < height else 1
-    return [grain << power for power in reversed(range(doublings))]
+def _accumulator_sets(product: Contraction, tile: Tile, dot: Dot) -> int:
+    """Tiles cut short keep the same count, so that a row's bits do not depend on its place."""
+    wanted = ceil_div(dot.latency * dot.per_cycle, tile.lines * tile.height * tile.vectors)
+    return max(1, min(wanted, product.depth[-1].size.at(1)))
 
 
-def accumulator_sets(product: Contraction, tile: Tile) -> int:
-    """Small tiles take turns on several sets of sums, to hide the latency of each addition.
-
-    Tiles cut short keep the same count, so that a row's bits do not depend on its place.
-    """
-    wanted = pieces(LATENCY * MULTIPLY_ADDS, tile.lines * tile.height * tile.vectors)
-    return max(1, min(wanted, abs(product.depth[-1].size)))
-
-
-# Cache blocks
-
-
-def depth_block(product: Contraction, samples: int, target: Target) -> tuple[int, int]:
+def _depth_block(product: Contraction, samples: int, target: Target) -> tuple[int, int]:
     """Which axis of depth is cut into blocks, and how many of its steps a block has."""
     if not product.blocked:
-        return 0, total(product.depth[0].size, samples)
-    room = max(8, target.cache_bytes // 800)
+        return 0, product.depth[0].size.at(samples)
+    room = max(
+        8, target.cache_bytes // (200 * target.dot.operand_bytes)
+    )  # For 200 rows and columns.
     for axis in reversed(range(len(product.depth))):
-        size = max(1, total(product.depth[axis].size, samples))
+        size = max(1, product.depth[axis].size.at(samples))
         if size > room or not axis:
             break
         room //= size
-    return axis, pieces(size, pieces(size, room))
-
-
-def is_one_pass(product: Contraction, target: Target) -> bool:
-    """Whether each tile is finished when it is first stored."""
-    return depth_block(product, 1, target) == (0, max(1, product.depth[0].size))
-
-
-def tiles_per_block(product: Contraction, tile: Tile, target: Target) -> int:
-    """How many tiles of rows meet one panel before the next is taken."""
-    return pieces(96 if streams_weights(product, target) else 48, tile.lines * tile.height)
-
-
-def streams_weights(product: Contraction, target: Target) -> bool:
-    """Whether `b` is too large to stay in the cache from one block of rows to the next."""
-    size = product.columns * abs(size_of(product.planes + product.depth))
-    return 4 * size > target.cache_bytes // 2
-
-
-def steps_ahead(product: Contraction) -> int:
-    """How far ahead to fetch rows of `b` that lie too far apart for the processor to foresee."""
-    return 16 if product.depth[-1].b >= 128 and not product.depthwise else 0
+    return axis, ceil_div(size, ceil_div(size, room))

@@ -4,24 +4,20 @@ from __future__ import annotations
 
 from convolt.backends.cpu.target import Target
 
-MULTIPLY_ADDS = 2
 LOADS = 2
 CACHE_BYTES = 32
 MEMORY_BYTES = 8
-
-LATENCY = 4
-"""Cycles until the result of a multiply-add can be used."""
 FAR_BYTES = 2**20
 """Smaller buffers are likely to be still in some cache."""
 
 
 def kernel_cycles(multiply_adds: int, moved_bytes: int, target: Target) -> float:
-    return multiply_adds / (MULTIPLY_ADDS * target.lanes) + moved_bytes / CACHE_BYTES
+    return multiply_adds / (target.dot.per_cycle * target.lanes) + moved_bytes / CACHE_BYTES
 
 
 def prefetch_bytes(multiply_adds: int, target: Target) -> int:
-    """How much memory can arrive in the time that one sample's multiply-adds take."""
-    return int(kernel_cycles(max(0, -multiply_adds), 0, target) * MEMORY_BYTES)
+    """How much memory can arrive in the time that so many multiply-adds take."""
+    return int(kernel_cycles(multiply_adds, 0, target) * MEMORY_BYTES)
 
 
 def outgrows_caches(size: int, target: Target) -> bool:

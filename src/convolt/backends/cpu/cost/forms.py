@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from convolt.backends.cpu.kernels.base import total
-from convolt.backends.cpu.kernels.contraction import Contraction, size_of
+from convolt.backends.cpu.ir.contraction import Contraction, size_of
 from convolt.backends.cpu.target import Target
 from convolt.graph import Shape, Window
 from convolt.graph.pointwise import Pointwise
@@ -11,9 +10,9 @@ from convolt.graph.pointwise import Pointwise
 SMALL_BYTES = 8192
 """Smaller values are cheaper to keep than to compute again."""
 SLOW = {Pointwise(function) for function in ("exp", "log", "sqrt", "divide", "xor")}
-"""So are values made by these, unless they would have to leave the cache."""
+"""Values made by these are kept too, if the reader is in the same section."""
 MOST_POOLED_TAPS = 9
-"""Pooling over no more is written out, tap by tap."""
+"""Windows of up to so many taps are pooled by pointwise arithmetic, which fuses."""
 
 
 def thin_copies(window: Window, result: Shape, target: Target) -> int:
@@ -26,24 +25,29 @@ def thin_copies(window: Window, result: Shape, target: Target) -> int:
         spanned = window.size[1] + (copies - 1) * window.stride[1]
         return spanned / copies * (1 if copies == 1 else 1.2)
 
-    counts = [
-        count for count in range(1, min(8, target.lanes // filters) + 1) if width % count == 0
-    ]
+    counts = [n for n in range(1, min(8, target.lanes // filters) + 1) if width % n == 0]
     return min(counts, key=taps, default=1)
 
 
 def packs_weights(product: Contraction, samples: int, fixed: bool, target: Target) -> bool:
     """Whether packing pays: weights that change are packed anew in every step."""
-    large = 4 * product.columns * size_of(product.depth) > 2 * target.cache_bytes
-    return fixed or total(size_of(product.rows), samples) > (32 if large else 256)
+    size = size_of(product.depth).fixed * product.columns * target.dot.operand_bytes
+    fewest_rows = 32 if size > 2 * target.cache_bytes else 256
+    return fixed or size_of(product.rows).at(samples) > fewest_rows
 
 
 def transposes_samples(samples: int, depth: int, columns: int, target: Target) -> bool:
     """Whether a dense layer's samples, in and out, are less to transpose than its weights."""
     weights = depth * columns
-    return 4 * weights > target.cache_bytes // 2 and 2 * samples * (depth + columns) < weights
+    large = weights * target.dot.operand_bytes > target.cache_bytes // 2
+    return large and 2 * samples * (depth + columns) < weights
 
 
 def copies_channels(filters_each: int, target: Target) -> bool:
-    """Whether so many filters on each channel leave vectors emptier than copies would."""
+    """Whether each channel has so few filters that vectors fill better with a copy for each."""
     return 1 < filters_each < target.lanes // 2
+
+
+def sees_through(shape: Shape, source: Shape, target: Target) -> bool:
+    """Whether a loop should compute a reshape's source too: not if that shortens its vectors."""
+    return not source or source[-1] >= min((*shape[-1:], target.lanes))

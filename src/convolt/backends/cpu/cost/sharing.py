@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from convolt.backends.cpu.cost.core import CACHE_BYTES, MEMORY_BYTES
-from convolt.backends.cpu.kernels.base import pieces
+from convolt.backends.cpu.ir.sizes import ceil_div
 from convolt.backends.cpu.target import Target
 from convolt.graph import Shape
 
@@ -13,18 +13,18 @@ TASK_CYCLES = 10_000
 """The least work that is worth handing to another core."""
 STAGED_BATCH = 8
 """Smaller batches have too few samples to share out, so each kernel shares its own work."""
-MOST_PARTS = 64
-_SPREAD_BYTES = 16_384
+MOST_SHARDS = 64
+_TASK_BYTES = 16_384
 
 
-def fewest_parts(target: Target) -> int:
-    """Into how many parts heavy work is cut, although each part has its own sums to keep."""
+def fewest_shards(target: Target) -> int:
+    """Into how many shards heavy work is cut, although each shard has its own sums to keep."""
     return min(max(2 * target.cores, 4), 16)
 
 
 def suits_stage(sample_cycles: float, fixed_bytes: int, samples: int, target: Target) -> bool:
-    """Whether a kernel can afford to go through its weights, or their sums, again for each part."""
-    repeated = max(8, fewest_parts(target)) * fixed_bytes / MEMORY_BYTES
+    """Whether a kernel can afford to read its weights, or keep their sums, for each shard."""
+    repeated = max(8, fewest_shards(target)) * fixed_bytes / MEMORY_BYTES
     return fixed_bytes <= target.cache_bytes // 8 or repeated <= 0.1 * sample_cycles * samples
 
 
@@ -36,47 +36,46 @@ def split_batch(
     samples: int,
     target: Target,
 ) -> tuple[int, int]:
-    """How many parts (one task each) a stage has, and how many samples make a chunk (one call).
+    """How many shards (one task each) a stage has, and how many samples make a chunk (one call).
 
     `live_bytes` is what one sample needs at once. Each chunk goes through `fixed_bytes` of weights
-    and sums; each part has `sum_bytes` of sums of its own.
+    and sums; each shard has `sum_bytes` of sums of its own.
     """
     work = sample_cycles * samples
     worthwhile = max(1, int(work / TASK_CYCLES / 2))
-    # More parts serve more cores, but each has its sums written, fetched and added.
+    # More shards serve more cores, but each has its sums written, fetched and added.
     ratio = work / (sum_bytes / MEMORY_BYTES + 500)
-    least = fewest_parts(target) if work > 1000 * TASK_CYCLES else 2
-    affordable = int(
-        max(least, min(target.cores, math.sqrt(ratio)), 0.5 * math.sqrt(ratio), 0.02 * ratio)
-    )
+    least = fewest_shards(target) if work > 1000 * TASK_CYCLES else 2
+    root = math.sqrt(ratio)
+    affordable = int(max(least, min(target.cores, root), 0.5 * root, 0.02 * ratio))
     chunk = max(
         1,
         target.cache_bytes // 3 // live_bytes,
         math.ceil(fixed_bytes / CACHE_BYTES / (0.1 * sample_cycles)),
     )
-    most = min(MOST_PARTS, worthwhile, affordable, max(fewest_parts(target), samples // chunk))
+    most = min(MOST_SHARDS, worthwhile, affordable, max(fewest_shards(target), samples // chunk))
 
-    def span(parts: int) -> float:
+    def span(shards: int) -> float:
         """How many samples the last core to finish has done, if they start a little apart."""
-        return (pieces(parts, target.cores) + 0.5) * pieces(samples, parts)
+        return (ceil_div(shards, target.cores) + 0.5) * ceil_div(samples, shards)
 
-    parts = min(range(1, min(most, samples) + 1), key=span)
-    per_part = pieces(samples, parts)
-    return parts, pieces(per_part, pieces(per_part, chunk))
+    shards = min(range(1, min(most, samples) + 1), key=span)
+    per_shard = ceil_div(samples, shards)
+    return shards, ceil_div(per_shard, ceil_div(per_shard, chunk))
 
 
 def task_count(cycles: float, moved_bytes: int, after_shared: bool) -> int:
-    """What several cores just wrote is shared again: fetching it costs more than the work."""
-    if cycles < 2 * TASK_CYCLES and not (after_shared and moved_bytes >= _SPREAD_BYTES):
+    """Even light work is split if several cores just wrote its input: it is in their caches."""
+    if cycles < 2 * TASK_CYCLES and not (after_shared and moved_bytes >= _TASK_BYTES):
         return 1
-    return max(2, int(cycles / TASK_CYCLES), moved_bytes // _SPREAD_BYTES)
+    return max(2, int(cycles / TASK_CYCLES), moved_bytes // _TASK_BYTES)
 
 
-def gradient_parts(lines: int, weights: int, samples: int) -> int:
-    """A small kernel's gradient has too few tiles to share out, so few pictures are cut up."""
+def gradient_shards(lines: int, weights: int, samples: int) -> int:
+    """Into how many bands of lines to cut a small batch, if a kernel gradient has few tiles."""
     if samples >= STAGED_BATCH or lines < 32 or weights > 8192:
         return 1
-    return max(parts for parts in range(1, 17) if lines % parts == 0)
+    return max(shards for shards in range(1, 17) if lines % shards == 0)
 
 
 def reduces_by_lines(pictures: Shape, samples: int) -> bool:

@@ -6,10 +6,10 @@ import itertools
 import math
 from dataclasses import dataclass, replace
 
-from convolt.backends.cpu.cost.core import MEMORY_BYTES, MULTIPLY_ADDS, outgrows_caches
-from convolt.backends.cpu.cost.sharing import MOST_PARTS, STAGED_BATCH, fewest_parts
-from convolt.backends.cpu.kernels.base import lanes_for, pieces
-from convolt.backends.cpu.kernels.tiling import Side, Tiling
+from convolt.backends.cpu.cost.core import MEMORY_BYTES, outgrows_caches
+from convolt.backends.cpu.cost.sharing import MOST_SHARDS, STAGED_BATCH, fewest_shards
+from convolt.backends.cpu.ir.sizes import ceil_div, next_power_of_two
+from convolt.backends.cpu.kernels.tiling import TiledAxis, Tiling
 from convolt.backends.cpu.target import Target
 from convolt.backends.winograd import MOST_POINTS, is_precise
 from convolt.graph import Window
@@ -41,8 +41,8 @@ class Convolution:
         return best if best and self._tiled_cycles(best) < self._direct_cycles() else None
 
     def fuses(self, tiling: Tiling) -> bool:
-        """Whether each task has tiles enough to pay for going through all of the weights."""
-        tiles, size = tiling.tiles * self.samples, 4 * tiling.planes * math.prod(self.channels)
+        """Whether one kernel does it all. Each of its tasks then reads all of the weights."""
+        tiles, size = tiling.tiles * self.samples, tiling.planes * self._weight_bytes
         if outgrows_caches(size, self.target):
             return False
         if self.sums:
@@ -50,16 +50,16 @@ class Convolution:
         # Weights that fit each core's cache are cheaper to read twice than tiles to pass around.
         return tiles >= (2 * _FEWEST_TILES if size <= self.target.cache_bytes else 128)
 
-    def tap_parts(self) -> Pair | None:
-        """Into how many parts to cut the taps of each axis so that Winograd's algorithm gains."""
+    def tap_splits(self) -> Pair | None:
+        """Into how many groups to split each axis's taps, so that Winograd's algorithm gains."""
         window = self.window
         down, across = (
-            stride if stride > 1 else pieces(size, _LONGEST_TAPS)
+            stride if stride > 1 else ceil_div(size, _LONGEST_TAPS)
             for size, stride in zip(window.size, window.stride, strict=True)
         )
         if down * across == 1 or window.dilation != (1, 1) or not self._pads_modestly():
             return None
-        taps = pieces(window.size[0], down), pieces(window.size[1], across)
+        taps = ceil_div(window.size[0], down), ceil_div(window.size[1], across)
         cut = replace(
             self, window=Window(taps), channels=(self.channels[0] * down * across, self.channels[1])
         )
@@ -75,7 +75,7 @@ class Convolution:
             Tiling(a, b) for a, b in pairs if is_precise((a.points, b.points), max(self.channels))
         ]
 
-    def _sides(self, axis: int) -> list[Side]:
+    def _sides(self, axis: int) -> list[TiledAxis]:
         window = self.window
         taps, stride, dilation = window.size[axis], window.stride[axis], window.dilation[axis]
         if stride > 1 and (stride >= taps or dilation > 1):
@@ -84,7 +84,7 @@ class Convolution:
         if self.backward:
             before, stride, spacing = window.backward_padding(axis)[0], 1, stride
         sides = (
-            Side(self.picture[axis], step * spacing, taps, before, dilation, stride, spacing)
+            TiledAxis(self.picture[axis], step * spacing, taps, before, dilation, stride, spacing)
             for step in range(1, MOST_POINTS if taps > 1 else 2)
         )
         return [side for side in sides if side.points <= MOST_POINTS]
@@ -112,36 +112,43 @@ class Convolution:
 
     @property
     def _vectors(self) -> int:
-        return sum(pieces(count, self.target.lanes) for count in self.channels)
+        return sum(ceil_div(count, self.target.lanes) for count in self.channels)
 
     @property
     def _product_cycles(self) -> float:
-        return self.channels[0] * pieces(self.channels[1], self.target.lanes) / MULTIPLY_ADDS
+        vectors = self.channels[0] * ceil_div(self.channels[1], self.target.lanes)
+        return vectors / self.target.dot.per_cycle
 
     @property
     def _passing_cycles(self) -> float:
         """For a transformed tile to go from one kernel to the next through memory."""
-        return self._vectors * 4 * self.target.lanes / MEMORY_BYTES * (1 if self.sums else 0.4)
+        size = self._vectors * self.target.lanes * self.target.dot.operand_bytes
+        return size / MEMORY_BYTES * (1 if self.sums else 0.4)
+
+    @property
+    def _weight_bytes(self) -> int:
+        return math.prod(self.channels) * self.target.dot.operand_bytes
 
     @property
     def _weight_cycles(self) -> float:
-        """Weights are read; those that change are first written, which first fetches them."""
-        return 4 * math.prod(self.channels) * (1 if self.fixed_weights else 3) / MEMORY_BYTES
+        """Fixed weights are only read. Writing changed ones first costs two more transfers."""
+        return self._weight_bytes * (1 if self.fixed_weights else 3) / MEMORY_BYTES
 
     @property
     def _sum_cycles(self) -> float:
-        """For the sums that each part keeps. Two gradients bear the cost."""
-        return self._weight_cycles * fewest_parts(self.target) / 2
+        """For the sums that each shard keeps. The two gradients each count half."""
+        return self._weight_cycles * fewest_shards(self.target) / 2
 
 
-def block_tiles(tiles: int, tile_bytes: int, in_batch: int, target: Target) -> int:
+def block_tiles(tiles: int, tile_size: int, in_batch: int, target: Target) -> int:
     """How many of a call's tiles go together. Even a small batch needs a few blocks to share."""
-    most = max(32, min(64, target.cache_bytes // 3 // tile_bytes))
-    return pieces(tiles, pieces(tiles, min(most, max(_FEWEST_TILES, in_batch // 4))))
+    most = max(32, min(64, target.cache_bytes // 3 // (tile_size * target.dot.operand_bytes)))
+    return ceil_div(tiles, ceil_div(tiles, min(most, max(_FEWEST_TILES, in_batch // 4))))
 
 
-def sum_parts(tiles: int, samples: int, target: Target) -> int:
+def sum_shards(tiles: int, samples: int, target: Target) -> int:
     """How many sums of its own the kernel gradient keeps, where no stage keeps them for it."""
     if samples >= STAGED_BATCH:
         return 1
-    return min(MOST_PARTS, fewest_parts(target) * lanes_for(pieces(tiles * samples, 8192)))
+    factor = next_power_of_two(ceil_div(tiles * samples, 8192))
+    return min(MOST_SHARDS, fewest_shards(target) * factor)

@@ -6,7 +6,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 
-from convolt.backends.cpu.registers import Register
+from convolt.backends.cpu.codegen.registers import Register
 
 # ln 2 in two parts. The first has few bits, so that its product with an exponent is exact.
 _LN2_HIGH = 0.693359375
@@ -61,11 +61,7 @@ def to_integer(x: Register) -> Register:
 def to_float(x: Register) -> Register:
     if x.element == "i1":
         return x.choose(x.emitter.constant(1, "float", x.lanes), 0)
-    return x if x.element == "float" else _widened(x).convert("sitofp", "float")
-
-
-def _widened(x: Register) -> Register:
-    return x if x.element == "i32" else x.convert("zext", "i32")
+    return x.convert("sitofp", "float")
 
 
 def _where(condition: Register, if_true: Register, if_false: Register) -> Register:
@@ -93,7 +89,7 @@ _FUNCTIONS: dict[str, Callable[..., Register]] = {
     "xor": operator.xor,
     "shift_right": lambda x, bits: x >> (bits & 31),
     "float32": to_float,
-    "int32": lambda x: to_integer(x) if x.element == "float" else _widened(x),
+    "int32": lambda x: to_integer(x) if x.element == "float" else x,
 }
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from convolt.backends.cpu.kernels.base import KernelEmitter, dot, unravel
-from convolt.backends.cpu.kernels.contraction import Axis
-from convolt.backends.cpu.kernels.loop import Access, Block, Loop
-from convolt.backends.cpu.registers import Index, Pointer
+from convolt.backends.cpu.codegen.registers import Index, Pointer
+from convolt.backends.cpu.ir.contraction import Axis
+from convolt.backends.cpu.ir.sizes import Extent, offset_of, unravel
+from convolt.backends.cpu.kernels.base import KernelEmitter
+from convolt.backends.cpu.kernels.loop import Access, Loop, RowBlock
 
 
 @dataclass(frozen=True)
@@ -18,9 +19,9 @@ class Epilogue:
     loop: Loop
 
     def is_even(self, outer: Axis, inner: Axis) -> bool:
-        """Whether all accesses go on evenly from the end of one axis of rows to the next."""
+        """Whether two axes of rows can be merged: so every access of the loop steps over them."""
         return all(
-            self._offset(access, outer.c) == self._offset(access, inner.c) * inner.size
+            self._offset(access, outer.c) == self._offset(access, inner.c) * inner.size.fixed
             for access in self.loop.accesses
         )
 
@@ -35,22 +36,24 @@ class Epilogue:
         tile_width: int,
     ) -> None:
         """Finish some rows, whose first element would lie at `corner` in the product's result."""
-        place = unravel(corner, self.loop.shape)
+        place = unravel(corner, self._shape)
         pointers: dict[Access, Pointer] = {}
 
         def on_tile(access: Access) -> Access:
             if access.buffer == len(buffers) - 1:
                 start, strides = tile, (tile_width, 1)
             else:
-                start = buffers[access.buffer] + access.offset + dot(place, access.strides)
+                start = buffers[access.buffer] + access.offset + offset_of(place, access.strides)
                 strides = (self._offset(access, rows.c), access.strides[-1])
             pointers[flat := Access(len(pointers), 0, strides)] = start
             return flat
 
-        loop = replace(self.loop.with_accesses(on_tile), shape=(rows.size, width))
-        Block(loop, e, pointers, width).emit(rows.size)
+        loop = replace(self.loop.with_accesses(on_tile), sizes=(rows.size, Extent(width)))
+        RowBlock(loop, e, pointers, width).emit(rows.size.fixed)
+
+    @property
+    def _shape(self) -> list[int]:
+        return [size.at(1) for size in self.loop.sizes]
 
     def _offset(self, access: Access, element: int) -> int:
-        offset = dot(unravel(element, self.loop.shape), access.strides)
-        assert isinstance(offset, int)
-        return offset
+        return offset_of(unravel(element, self._shape), access.strides)

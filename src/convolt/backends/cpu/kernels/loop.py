@@ -16,18 +16,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
+import numpy as np
+
+from convolt.backends.cpu.codegen.registers import Index, Pointer, Register
+from convolt.backends.cpu.ir.elements import ELEMENTS
+from convolt.backends.cpu.ir.sizes import Extent, ceil_div, next_power_of_two, offset_of
 from convolt.backends.cpu.kernels import arithmetic
-from convolt.backends.cpu.kernels.base import (
-    Kernel,
-    KernelEmitter,
-    combine,
-    dot,
-    lanes_for,
-    pieces,
-    run_pieces,
-)
-from convolt.backends.cpu.registers import ELEMENTS, Index, Pointer, Register
-from convolt.graph import DType, Shape
+from convolt.backends.cpu.kernels.base import Kernel, KernelEmitter, combine
+from convolt.graph import DType
 
 _BLOCK_FLOATS = 4096
 
@@ -43,7 +39,7 @@ class Access:
 
 @dataclass(frozen=True)
 class Number:
-    value: float
+    data: bytes
     dtype: DType
 
 
@@ -53,26 +49,26 @@ class Apply:
     operands: tuple[int, ...]
 
 
-Step: TypeAlias = Access | Number | Apply
+Instruction: TypeAlias = Access | Number | Apply
 
 
 @dataclass(frozen=True)
 class Store:
     """With a `reduction`, the elements along axes of stride 0 are combined."""
 
-    step: int
+    instruction: int
     access: Access
     reduction: str | None = None
 
 
 @dataclass(frozen=True)
 class Loop(Kernel):
-    shape: Shape
-    steps: tuple[Step, ...]
+    sizes: tuple[Extent, ...]
+    instructions: tuple[Instruction, ...]
     stores: tuple[Store, ...]
 
-    @property
-    def title(self) -> str:
+    @cached_property
+    def title(self) -> str:  # type: ignore[override]
         return "reduce" if self.reduces else "pointwise"
 
     @property
@@ -81,26 +77,26 @@ class Loop(Kernel):
 
     @cached_property
     def accesses(self) -> list[Access]:
-        loads = [step for step in self.steps if isinstance(step, Access)]
+        loads = [x for x in self.instructions if isinstance(x, Access)]
         return loads + [store.access for store in self.stores]
 
     def with_accesses(self, change: Callable[[Access], Access]) -> Loop:
-        steps = tuple(change(step) if isinstance(step, Access) else step for step in self.steps)
+        body = tuple(change(x) if isinstance(x, Access) else x for x in self.instructions)
         stores = tuple(replace(store, access=change(store.access)) for store in self.stores)
-        return Loop(self.shape, steps, stores)
+        return Loop(self.sizes, body, stores)
 
     def _merged(self) -> Loop:
         """The same loop on the fewest axes, at least rows and columns, with dense columns."""
-        axes: list[tuple[int, list[int]]] = []
-        for axis, size in reversed(list(enumerate(self.shape))):
+        axes: list[tuple[Extent, list[int]]] = []
+        for axis, size in reversed(list(enumerate(self.sizes))):
             strides = [access.strides[axis] for access in self.accesses]
-            dense = axes and strides == [stride * axes[0][0] for stride in axes[0][1]]
-            if dense and (size > 0 or len(axes) > 1):  # The count of columns must be a constant.
+            dense = axes and strides == [stride * axes[0][0].fixed for stride in axes[0][1]]
+            if dense and (size.fixed or len(axes) > 1):  # The count of columns must be fixed.
                 axes[0] = (size * axes[0][0], axes[0][1])
-            elif size != 1:
+            elif size != Extent(1):
                 axes.insert(0, (size, strides))
-        unit = (1, [0] * len(self.accesses))
-        if not axes or axes[-1][0] < 0 or not set(axes[-1][1]) <= {0, 1}:
+        unit = (Extent(1), [0] * len(self.accesses))
+        if not axes or axes[-1][0].per_sample or not set(axes[-1][1]) <= {0, 1}:
             axes.append(unit)
         if len(axes) == 1:
             axes.insert(0, unit)
@@ -108,27 +104,27 @@ class Loop(Kernel):
             access: replace(access, strides=tuple(strides[number] for _, strides in axes))
             for number, access in enumerate(self.accesses)
         }
-        return replace(self.with_accesses(moved.__getitem__), shape=tuple(size for size, _ in axes))
+        return replace(self.with_accesses(moved.__getitem__), sizes=tuple(size for size, _ in axes))
 
     def _fold(self, lanes: int) -> int:
         """How many short rows go side by side, so that they fill the vectors."""
-        rows, columns = self.shape[-2:]
+        rows, columns = (size.at(1) for size in self.sizes[-2:])
         steady = {(columns, 1), (0, 1), (0, 0)}
         if any(x.strides[-2:] not in steady for x in self.accesses):
             return 1
         folds = (fold for fold in range(1, 2 * lanes // columns + 1) if rows % fold == 0)
-        return min(folds, key=lambda n: max(lanes, lanes_for(n * columns)) / n, default=1)
+        return min(folds, key=lambda n: max(lanes, next_power_of_two(n * columns)) / n, default=1)
 
     def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
         self._merged()._emit_nest(e, buffers)
 
     def _emit_nest(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
-        *outer, rows, columns = self.shape
-        fold = self._fold(e.target.lanes)
-        vectors = 4 if len(self.steps) < 2 * e.target.registers else 2
+        *outer, rows = (size.at(e.count) for size in self.sizes[:-1])
+        columns, fold = self.sizes[-1].fixed, self._fold(e.target.lanes)
+        vectors = 4 if len(self.instructions) < 2 * e.target.registers else 2
         span = columns if fold > 1 else min(columns, vectors * e.target.lanes)
-        block = pieces(self._block_rows(span), fold) * fold
-        sizes = [*map(e.extent, outer), run_pieces(e.extent(rows), block), pieces(columns, span)]
+        block = ceil_div(self._block_rows(span), fold) * fold
+        sizes = [*outer, ceil_div(rows, block), ceil_div(columns, span)]
 
         # Tasks share out the axes that no store reduces, and each runs the others whole.
         axes = range(len(sizes))
@@ -138,45 +134,45 @@ class Loop(Kernel):
             found = dict(zip(free + bound, first + rest, strict=True))
             *place, row_block, column_span = (found[axis] for axis in axes)
             corner = [*place, row_block * block, column_span * span]
-            even = rows > 0 and rows % block == 0
-            height = block if even else e.index(e.extent(rows) - corner[-2]).at_most(block)
+            even = isinstance(rows, int) and rows % block == 0
+            height = block if even else e.index(rows - corner[-2]).at_most(block)
             pointers = {
-                x: buffers[x.buffer] + x.offset + dot(corner, x.strides) for x in self.accesses
+                x: buffers[x.buffer] + x.offset + offset_of(corner, x.strides)
+                for x in self.accesses
             }
             for count in e.cases(column_span, columns, span):
-                Block(self, e, pointers, count, fold, corner).emit(height)
+                RowBlock(self, e, pointers, count, fold, corner).emit(height)
 
     def _block_rows(self, span: int) -> int:
-        """Memory is quickest read in order, but sums need many rows to pay for being stored."""
-        rows, columns = self.shape[-2:]
+        """One row at a time reads memory in order. Sums take many, so as to be stored seldom."""
+        rows, columns = (size.fixed for size in self.sizes[-2:])
         if span < columns and not self.reduces:
             return 1
         most = max(16, _BLOCK_FLOATS // columns)
-        return pieces(rows, pieces(rows, most)) if rows > 0 else most
+        return ceil_div(rows, ceil_div(rows, most)) if rows else most
 
 
-class Block:
+@dataclass
+class RowBlock:
     """The code for one block of rows in one span of columns, which starts at `corner`."""
 
-    def __init__(
-        self,
-        loop: Loop,
-        e: KernelEmitter,
-        pointers: Mapping[Access, Pointer],
-        columns: int,
-        fold: int = 1,
-        corner: Sequence[Index] = (),
-    ) -> None:
-        self.loop, self.e, self.pointers, self.corner = loop, e, pointers, corner
-        self.columns, self.fold, self.count = columns, fold, columns * fold
-        self.lanes = lanes_for(self.count)
+    loop: Loop
+    e: KernelEmitter
+    pointers: Mapping[Access, Pointer]
+    columns: int
+    fold: int = 1
+    corner: Sequence[Index] = ()
+
+    def __post_init__(self) -> None:
+        self.count = self.columns * self.fold
+        self.lanes = next_power_of_two(self.count)
         self.values: dict[int, Register] = {}
 
     def emit(self, height: Index) -> None:
         e, stores = self.e, self.loop.stores
         self._compute(row=None)
         totals = {
-            store: e.variable(
+            store: e.local(
                 e.constant(0 if store.reduction == "sum" else -math.inf, lanes=self.lanes)
             )
             for store in stores
@@ -185,7 +181,7 @@ class Block:
         with e.loop(height, step=self.fold) as row:
             self._compute(row)
             for store in stores:
-                value = arithmetic.as_number(self.values[store.step])
+                value = arithmetic.as_number(self.values[store.instruction])
                 if store.reduction and store in totals:
                     totals[store].set(combine(store.reduction, totals[store].get(), value))
                 else:
@@ -194,22 +190,23 @@ class Block:
             self._store(store, variable.get(), 0)
 
     def _compute(self, row: Index | None) -> None:
-        """Emit the steps still missing; with no row, those that are the same for every row."""
-        for number, step in enumerate(self.loop.steps):
+        """Emit the instructions still missing; with no row, those that all rows have in common."""
+        for number, instruction in enumerate(self.loop.instructions):
             if number in self.values:
                 continue
-            match step:
-                case Number(value, dtype):
-                    self.values[number] = self.e.constant(value, ELEMENTS[dtype], self.lanes)
+            match instruction:
+                case Number(data, dtype):
+                    value, element = np.frombuffer(data, dtype).item(), ELEMENTS[dtype].computed
+                    self.values[number] = self.e.constant(value, element, self.lanes)
                 case Access(strides=strides) if row is not None or not strides[-2]:
-                    self.values[number] = self._load(step, row or 0)
+                    self.values[number] = self._load(instruction, row or 0)
                 case Apply(function, operands) if all(x in self.values for x in operands):
                     known = [self.values[operand] for operand in operands]
                     self.values[number] = arithmetic.evaluate(function, known)
 
     def _load(self, access: Access, row: Index) -> Register:
         *_, down, across = access.strides
-        source = self.pointers[access] + dot([row], [down])
+        source = self.pointers[access] + offset_of([row], [down])
         if not across:
             return source.broadcast(self.lanes)
         if down or self.fold == 1:
@@ -218,25 +215,25 @@ class Block:
 
     def _store(self, store: Store, value: Register, row: Index) -> None:
         strides, count = store.access.strides, self.count
-        target = self.pointers[store.access] + dot([row], [strides[-2]])
+        target = self.pointers[store.access] + offset_of([row], [strides[-2]])
         if store.reduction:
             kept = 1 if not strides[-1] else count if strides[-2] else self.columns
-            value, count = _narrowed(store.reduction, value, count, kept), kept
+            value, count = _reduced_lanes(store.reduction, value, count, kept), kept
             reduced = [int(not stride) for stride in strides]
-            first = self.e.index(dot(self.corner, reduced)).equals(0)
-            if self.loop.shape[0] < 0 and reduced[0]:
+            first = self.e.index(offset_of(self.corner, reduced)).equals(0)
+            if self.loop.sizes[0].per_sample and reduced[0]:
                 first &= self.e.fresh
             earlier = target.load(value.lanes, count)
             value = first.choose(value, combine(store.reduction, earlier, value))
-        target.store(value.truncated(target.element), count)
+        target.store(value, count)
 
 
-def _narrowed(function: str, value: Register, count: int, kept: int) -> Register:
+def _reduced_lanes(function: str, value: Register, count: int, kept: int) -> Register:
     """Combine every `kept`th of the first `count` lanes, by halves."""
     neutral = value.like(0 if function == "sum" else -math.inf)
     while count > kept:
-        half = pieces(count // kept, 2) * kept
-        lanes = range(half, half + lanes_for(half))
+        half = ceil_div(count // kept, 2) * kept
+        lanes = range(half, half + next_power_of_two(half))
         upper = value.shuffle((lane if lane < count else value.lanes for lane in lanes), neutral)
         value, count = combine(function, value.resized(upper.lanes), upper), half
         neutral = neutral.resized(value.lanes)

@@ -5,26 +5,18 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from convolt.backends.cpu.kernels.base import (
-    Kernel,
-    KernelEmitter,
-    KernelOp,
-    combine,
-    dot,
-    lanes_for,
-    parts_used,
-    pieces,
-)
-from convolt.backends.cpu.registers import Pointer, Register
+from convolt.backends.cpu.codegen.registers import Pointer, Register
+from convolt.backends.cpu.ir.sizes import ceil_div, next_power_of_two, offset_of, shards_used
+from convolt.backends.cpu.kernels.base import Kernel, KernelEmitter, KernelOp, combine
 from convolt.graph import Shape
 
-_PIECE = 16_384
-"""Long rows are copied in pieces of this many elements, which threads can share."""
+_SPAN = 16_384
+"""Long rows are copied in spans of this many elements, which threads can share."""
 
 
 def copy(e: KernelEmitter, source: Pointer, target: Pointer, size: int) -> None:
     for start, count in e.spans(size, 4 * e.target.lanes):
-        (target + start).store((source + start).load(count))
+        (target + start).store((source + start).load_as_stored(count))
 
 
 def fill(e: KernelEmitter, target: Pointer, size: int, value: float) -> None:
@@ -40,19 +32,21 @@ class TakeRows(KernelOp):
 
     def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
         table, numbers, result = buffers
-        size = -math.prod(self.results[0][0])
-        with e.share([e.count, pieces(size, _PIECE)]) as (sample, piece):
-            row, start = (numbers + sample).load().convert("zext", "i64"), piece * _PIECE
-            for count in e.cases(piece, size, _PIECE):
+        size = math.prod(self.results[0][0][1:])
+        with e.share([e.count, ceil_div(size, _SPAN)]) as (sample, piece):
+            row, start = (numbers + sample).load().convert("zext", "i64"), piece * _SPAN
+            for count in e.cases(piece, size, _SPAN):
                 copy(e, table + row * size + start, result + sample * size + start, count)
 
 
 @dataclass(frozen=True)
-class Gather(KernelOp):
+class TakeAlong(KernelOp):
     """Inputs: an array with `length` elements along `axis`, and each sample's indices."""
 
     axis: int
     length: int
+
+    title = "gather"
 
     def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
         source, indices, result = buffers
@@ -75,6 +69,8 @@ class Border(Kernel):
     padding: tuple[tuple[int, int], tuple[int, int]]
     value: float
 
+    title = "border"
+
     def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
         _, height, width, channels = self.shape
         (top, bottom), (left, right) = self.padding
@@ -90,26 +86,26 @@ class Border(Kernel):
 
 
 @dataclass(frozen=True)
-class JoinParts(Kernel):
-    """Combines the sums that the parts of a batch made, in a fixed order."""
+class JoinShards(Kernel):
+    """Combines the sums that the shards of a batch made, in a fixed order."""
 
     function: str
     size: int
     stride: int
-    parts: int
+    shards: int
 
-    title = "join parts"
+    title = "join shards"
 
     def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
-        parts, result = buffers
+        shards, result = buffers
         span = 4 * e.target.lanes
-        used = parts_used(e.count, self.parts)
-        with e.share([pieces(self.size, span)]) as (piece,):
+        used = shards_used(e.count, self.shards)
+        with e.share([ceil_div(self.size, span)]) as (piece,):
             for count in e.cases(piece, self.size, span):
-                first, lanes = parts + piece * span, lanes_for(count)
-                joined = e.variable(first.load(lanes, count))
-                with e.loop(used, start=1) as part:
-                    more = (first + part * self.stride).load(lanes, count)
+                first, lanes = shards + piece * span, next_power_of_two(count)
+                joined = e.local(first.load(lanes, count))
+                with e.loop(used, start=1) as shard:
+                    more = (first + shard * self.stride).load(lanes, count)
                     joined.set(combine(self.function, joined.get(), more))
                 (result + piece * span).store(joined.get(), count)
 
@@ -127,13 +123,15 @@ class Pack(KernelOp):
     offset: int
     strides: tuple[int, int, int, int]
 
+    title = "pack"
+
     def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
         source, result = buffers
         groups, panels, taps, depth, width = self.layout
         side = e.target.lanes
-        with e.share([groups, taps, pieces(depth, side), panels]) as (group, tap, block, panel):
+        with e.share([groups, taps, ceil_div(depth, side), panels]) as (group, tap, block, panel):
             corner = [group, tap, block * side, panel * width]
-            origin = source + self.offset + dot(corner, self.strides)
+            origin = source + self.offset + offset_of(corner, self.strides)
             target = result + (((group * panels + panel) * taps + tap) * depth + corner[2]) * width
             for height in e.cases(block, depth, side):
                 for used in e.cases(panel, self.columns, width):
@@ -145,8 +143,9 @@ class Pack(KernelOp):
     def _read(self, square: Pointer, height: int, width: int) -> list[Register]:
         *_, down, across = self.strides
         if across == 1:
-            return [(square + row * down).load(lanes_for(width), width) for row in range(height)]
-        side = lanes_for(max(height, width))
+            lanes = next_power_of_two(width)
+            return [(square + row * down).load(lanes, width) for row in range(height)]
+        side = next_power_of_two(max(height, width))
         lines = [(square + column * across).load(side, height) for column in range(width)]
         return _transposed(lines + [lines[0].like(0)] * (side - width))[:height]
 

@@ -1,6 +1,7 @@
 """How Winograd convolution cuts pictures into tiles, and the code that transforms one tile.
 
 A transformed tile is one row in memory: for each of its planes (36 for F(4×4, 3×3)), all channels.
+The parameter `plane` is the stride from one plane to the next.
 """
 
 from __future__ import annotations
@@ -9,10 +10,9 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from convolt.backends.cpu.emitter import Emitter
-from convolt.backends.cpu.kernels.base import dot, pieces, unravel
+from convolt.backends.cpu.codegen.registers import Index, Pointer, Register
+from convolt.backends.cpu.ir.sizes import ceil_div, offset_of, unravel
 from convolt.backends.cpu.kernels.transforms import transform
-from convolt.backends.cpu.registers import Index, Pointer, Register
 from convolt.backends.winograd import Matrices, Phase, matrices, transposed
 from convolt.graph.window import Pair
 
@@ -21,7 +21,7 @@ SKEW = 16
 
 
 @dataclass(frozen=True)
-class Side:
+class TiledAxis:
     """One axis of a tiling. At tap t, result i reads the pixel
 
         (i · stride + t · dilation − before) / spacing
@@ -41,7 +41,7 @@ class Side:
 
     @property
     def tiles(self) -> int:
-        return pieces(self.results, self.step * self.dilation) * self.dilation
+        return ceil_div(self.results, self.step * self.dilation) * self.dilation
 
     @property
     def points(self) -> int:
@@ -76,8 +76,8 @@ class Side:
 
 
 class Tiling(NamedTuple):
-    down: Side
-    across: Side
+    down: TiledAxis
+    across: TiledAxis
 
     @property
     def tiles(self) -> int:
@@ -103,40 +103,27 @@ class Tiling(NamedTuple):
     def row_size(self, channels: int) -> int:
         return self.planes * channels + SKEW
 
-    def spread(
-        self,
-        caller: Emitter,
-        tile: Index,
-        pictures: Pointer,
-        channels: int,
-        source: bool,
-        row: Pointer,
-        plane_stride: int,
+    def transform_input(
+        self, tile: Index, pictures: Pointer, channels: int, source: bool, row: Pointer, plane: int
     ) -> None:
-        """Transform a tile of the source, or else one the size of a result."""
+        """Transform a tile of the `source`, or else one of pictures of the result's size."""
         pair = [x.matrices.input if source else transposed(x.matrices.output) for x in self]
-        with caller.subroutine(caller.index(tile), pictures.address, row.address) as e:
+        with row.base.emitter.subroutine(tile, pictures.address, row.address) as e:
             tile, (pictures, row) = e.parameters[0], map(Pointer, e.parameters[1:])
             corner = self._corner(tile, source)
             origin, strides = self._pixels(pictures, corner, self.covered(source), channels)
             for channel, count in e.spans(channels, e.target.lanes):
                 pixels, target = origin + channel, row + channel
                 for i, j, value in transform(pair[0], pair[1], pixels, strides, count):
-                    (target + (i * len(pair[1]) + j) * plane_stride).store(value, count)
+                    (target + (i * len(pair[1]) + j) * plane).store(value, count)
 
-    def collect(
-        self,
-        caller: Emitter,
-        tile: Index,
-        row: Pointer,
-        plane_stride: int,
-        pictures: Pointer,
-        channels: int,
+    def transform_output(
+        self, tile: Index, row: Pointer, plane: int, pictures: Pointer, channels: int
     ) -> None:
         """Turn a row of products back into pixels. Those beyond the picture's edge are dropped."""
         down, across = (side.matrices.output for side in self)
-        strides = len(across[0]) * plane_stride, plane_stride
-        with caller.subroutine(caller.index(tile), pictures.address, row.address) as e:
+        strides = len(across[0]) * plane, plane
+        with row.base.emitter.subroutine(tile, pictures.address, row.address) as e:
             tile, (pictures, row) = e.parameters[0], map(Pointer, e.parameters[1:])
             corner = self._corner(tile, source=False)
             origin, steps = self._pixels(pictures, corner, self.picture, channels)
@@ -145,13 +132,13 @@ class Tiling(NamedTuple):
                 products, target = row + channel, origin + channel
                 for i, j, value in transform(down, across, products, strides, count):
                     with e.when(inside[0][i]), e.when(inside[1][j]):
-                        (target + dot([i, j], steps)).store(value, count)
+                        (target + offset_of([i, j], steps)).store(value, count)
 
     def _corner(self, tile: Index, source: bool) -> list[Index]:
         """The picture, row and column at which a tile starts."""
         picture, *place = unravel(tile, [0, self.down.tiles, self.across.tiles])
         starts = (
-            dot(unravel(index, [0, side.dilation]), [side.advance(source) * side.dilation, 1])
+            offset_of(unravel(index, [0, side.dilation]), [side.advance(source) * side.dilation, 1])
             for index, side in zip(place, self, strict=True)
         )
         return [picture, *starts]
@@ -161,5 +148,5 @@ class Tiling(NamedTuple):
     ) -> tuple[Pointer, Pair]:
         """A tile's first pixel in pictures of this size, and the strides from one to the next."""
         line = size[1] * channels
-        first = pictures + dot(corner, [size[0] * line, line, channels])
+        first = pictures + offset_of(corner, [size[0] * line, line, channels])
         return first, (self.down.dilation * line, self.across.dilation * channels)

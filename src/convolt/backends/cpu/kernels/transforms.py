@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from convolt.backends.cpu.kernels.base import dot, lanes_for
-from convolt.backends.cpu.registers import Pointer, Register
+from convolt.backends.cpu.codegen.registers import Pointer, Register
+from convolt.backends.cpu.ir.sizes import next_power_of_two, offset_of
 from convolt.backends.winograd import Matrix, transposed
 
 
@@ -15,7 +15,7 @@ def transform(
     """Yield each (row, column, value) of down · grid · acrossᵀ, for a grid of vectors in memory."""
 
     def load(row: int, column: int) -> Register:
-        return (corner + dot([row, column], strides)).load(lanes_for(count), count)
+        return (corner + offset_of([row, column], strides)).load(next_power_of_two(count), count)
 
     columns = [
         _apply(down, [load(row, column) for row in range(len(down[0]))])

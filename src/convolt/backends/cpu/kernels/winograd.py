@@ -1,63 +1,54 @@
 """Winograd convolution: transform tiles, multiply plane by plane, and transform back.
 
 With many tiles for each weight, `Winograd` does all three on a block of tiles while it is in the
-cache. With few, the weights are what must stay there: `Spread`, a `Product` and `Collect` then each
-take the whole batch.
+cache. With few, the weights are what must stay there: `InputTransform`, a `Product` and
+`OutputTransform` then each take the whole batch.
 """
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
-from convolt.backends.cpu import cost
-from convolt.backends.cpu.kernels.base import KernelEmitter, KernelOp, pieces, run_pieces
-from convolt.backends.cpu.kernels.contraction import Axis, Contraction
+from convolt.backends.cpu.codegen.registers import Index, Pointer
+from convolt.backends.cpu.ir.contraction import Axis, Blocking, Contraction
+from convolt.backends.cpu.ir.sizes import Extent, ceil_div
+from convolt.backends.cpu.kernels.base import KernelEmitter, KernelOp
 from convolt.backends.cpu.kernels.product import Multiplication
 from convolt.backends.cpu.kernels.tiling import SKEW, Tiling
 from convolt.backends.cpu.kernels.transforms import transform
-from convolt.backends.cpu.registers import Pointer
-from convolt.backends.cpu.target import Target
 from convolt.backends.winograd import Matrix
 from convolt.graph.window import Pair
 
 
 def plane_products(
-    planes: int,
-    tiles: int,
-    inputs: int,
-    outputs: int,
-    source: Pair,
-    target: Pair,
-    width: int | None,
+    planes: int, tiles: Extent, channels: Pair, source: Pair, target: Pair, width: int | None
 ) -> Contraction:
     """Tiles times weights in panels of `width`. Layouts are (tile stride, plane stride)."""
+    inputs, outputs = channels
     panel = inputs * (width or outputs)
-    plane = pieces(outputs, width or outputs) * panel + SKEW
+    plane = ceil_div(outputs, width or outputs) * panel + SKEW
     return Contraction(
-        planes=(Axis(planes, source[1], plane, target[1]),),
+        planes=(Axis.of(planes, source[1], plane, target[1]),),
         rows=(Axis(tiles, a=source[0], c=target[0]),),
-        depth=(Axis(inputs, a=1, b=width or outputs),),
+        depth=(Axis.of(inputs, a=1, b=width or outputs),),
         columns=outputs,
         panel=(width, panel) if width else None,
     )
 
 
-def plane_sums(
-    planes: int, tiles: int, rows: int, columns: int, left: Pair, right: Pair
-) -> Contraction:
+def plane_sums(planes: int, tiles: Extent, channels: Pair, left: Pair, right: Pair) -> Contraction:
     """The transformed kernel's gradient: for each plane, a sum over tiles of outer products."""
+    columns, rows = channels
     return Contraction(
-        planes=(Axis(planes, left[1], right[1], rows * columns + SKEW),),
-        rows=(Axis(rows, a=1, c=columns),),
+        planes=(Axis.of(planes, left[1], right[1], rows * columns + SKEW),),
+        rows=(Axis.of(rows, a=1, c=columns),),
         depth=(Axis(tiles, a=left[0], b=right[0]),),
         columns=columns,
     )
 
 
 @dataclass(frozen=True)
-class Regrid(KernelOp):
+class FilterTransform(KernelOp):
     """Transforms weights, or their gradient. Strides are those of (panel, place in the grid)."""
 
     down: Matrix
@@ -66,65 +57,51 @@ class Regrid(KernelOp):
     size: int
     source: Pair
     target: Pair
+    past_cache: bool = False
 
-    title = "winograd weights"
+    title = "winograd filter transform"
 
     def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
         lanes = e.target.lanes
         strides = len(self.across[0]) * self.source[1], self.source[1]
-        written = 4 * math.prod(self.results[0][0])
-        past_cache = self.size % lanes == 0 and cost.core.outgrows_caches(written, e.target)
-        with e.share([self.panels, pieces(self.size, lanes)]) as (panel, piece):
+        with e.share([self.panels, ceil_div(self.size, lanes)]) as (panel, piece):
             source = buffers[0] + panel * self.source[0] + piece * lanes
             target = buffers[1] + panel * self.target[0] + piece * lanes
             for count in e.cases(piece, self.size, lanes):
                 for i, j, value in transform(self.down, self.across, source, strides, count):
                     place = target + (i * len(self.across) + j) * self.target[1]
-                    place.store(value, count, past_cache=past_cache)
-        if past_cache:
+                    place.store(value, count, past_cache=self.past_cache)
+        if self.past_cache:
             e.write("fence seq_cst")
 
 
 @dataclass(frozen=True)
-class Spread(KernelOp):
+class InputTransform(KernelOp):
     tiling: Tiling
     channels: int
     source: bool
 
-    title = "winograd spread"
+    title = "winograd input transform"
 
     def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
-        pictures, rows = buffers
+        (pictures, rows), channels = buffers, self.channels
         with e.share([e.count * self.tiling.tiles]) as (tile,):
-            row = rows + tile * self.tiling.row_size(self.channels)
-            self.tiling.spread(e, tile, pictures, self.channels, self.source, row, self.channels)
+            row = rows + tile * self.tiling.row_size(channels)
+            self.tiling.transform_input(tile, pictures, channels, self.source, row, channels)
 
 
 @dataclass(frozen=True)
-class Collect(KernelOp):
+class OutputTransform(KernelOp):
     tiling: Tiling
     channels: int
 
-    title = "winograd collect"
+    title = "winograd output transform"
 
     def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
         rows, pictures = buffers
         with e.share([e.count * self.tiling.tiles]) as (tile,):
             row = rows + tile * self.tiling.row_size(self.channels)
-            self.tiling.collect(e, tile, row, self.channels, pictures, self.channels)
-
-
-class _Scratch(NamedTuple):
-    """Where a thread keeps one block. Layouts are (tile stride, plane stride).
-
-    The products of each plane overwrite the tiles of the plane before, so there is one to spare.
-    """
-
-    block: int
-    tiles: Pair
-    patches: Pair
-    patches_start: int
-    size: int
+            self.tiling.transform_output(tile, row, self.channels, pictures, self.channels)
 
 
 @dataclass(frozen=True)
@@ -135,81 +112,84 @@ class Winograd(KernelOp):
     On the way back one transform of the upstream gradient thus serves both gradients.
     """
 
-    name: str
+    title: str
     tiling: Tiling
     inputs: int
     outputs: int
-    batch: int
     width: int | None
     sums: int
     """How many sets of sums the tasks keep: 0 for none, and 1 in a stage."""
+    block: int = 0
+    """How many tiles go through the transforms and the products together."""
+    blockings: tuple[Blocking, ...] = ()
 
     @property
-    def title(self) -> str:
-        return self.name
+    def multiply_adds(self) -> Extent:
+        return self._channel_pairs * self.tiling.tiles * self.tiling.planes
 
     @property
-    def multiply_adds(self) -> int:
-        return -self.tiling.tiles * self.tiling.planes * self._channel_pairs
+    def flops(self) -> Extent:
+        return self._channel_pairs * self.tiling.direct_products * 2
 
     @property
-    def flops(self) -> int:
-        return -2 * self.tiling.direct_products * self._channel_pairs
+    def _channel_pairs(self) -> Extent:
+        return Extent(per_sample=self.inputs * self.outputs * len(self.results))
 
     @property
-    def _channel_pairs(self) -> int:
-        return self.inputs * self.outputs * len(self.results)
-
-    def _scratch(self, block: int) -> _Scratch:
+    def _layouts(self) -> tuple[Pair, Pair]:
+        """(Tile stride, plane stride) in the scratch, for the first input and for the last."""
         wide = max(self.inputs, self.outputs) if self.width else self.inputs
-        tiles, patches = ((channels, block * channels + SKEW) for channels in (wide, self.outputs))
-        middle = (self.tiling.planes + 1) * tiles[1]
-        size = middle + bool(self.sums) * self.tiling.planes * patches[1]
-        return _Scratch(block, tiles, patches, middle, size)
+        return (wide, self.block * wide + SKEW), (self.outputs, self.block * self.outputs + SKEW)
 
-    def _planned(self, target: Target, samples: int) -> _Scratch:
-        tiles, tile_bytes = self.tiling.tiles, 4 * self._scratch(1).size
-        block = cost.winograd.block_tiles(tiles * samples, tile_bytes, tiles * self.batch, target)
-        return self._scratch(block)
+    @property
+    def scratch(self) -> int:
+        """Each plane's products overwrite the tiles of the plane before, so there is one extra."""
+        (_, tiles), (_, patches) = self._layouts
+        return (self.tiling.planes + 1) * tiles + bool(self.sums) * self.tiling.planes * patches
 
-    def scratch(self, target: Target, planned: int) -> int:
-        return self._planned(target, planned).size
+    @property
+    def _grain(self) -> int:
+        """Products take whole pictures, or else a whole block. Surplus rows are never read."""
+        return self.block if self.block % self.tiling.tiles else self.tiling.tiles
+
+    def products(self) -> list[tuple[Contraction, int]]:
+        """Those of one block, each with its most samples: tiles for the sums, and else grains."""
+        planes, (layout, patches), grain = self.tiling.planes, self._layouts, self._grain
+        channels = self.inputs, self.outputs
+        sums = plane_sums(planes, Extent(per_sample=1), channels, patches, layout)
+        rows = Extent(grain) if grain == self.block else Extent(per_sample=grain)
+        conv = plane_products(planes, rows, channels, layout, layout, self.width)
+        wanted = [(sums, self.block)] if self.sums else []
+        wanted += [(conv, self.block // grain)] if self.width else []
+        # Depth stays whole: a shard with no tiles must store zeros, and products overwrite inputs.
+        return [(replace(product, blocked=False).merged(), count) for product, count in wanted]
 
     def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
-        tiling, inputs, outputs = self.tiling, self.inputs, self.outputs
+        tiling, inputs, outputs, block = self.tiling, self.inputs, self.outputs, self.block
         pictures, *others, products = buffers
         operands, results = others[: len(self.results)], others[len(self.results) :]
-        block, layout, patch_layout, middle, _ = self._planned(e.target, e.planned)
-        spread, patches = products + layout[1], products + middle
-        tiles = e.count * tiling.tiles
-        blocks = run_pieces(tiles, block)
-        parts, rounds = (self.sums, run_pieces(blocks, self.sums)) if self.sums else (blocks, 1)
+        (stride, plane), (patch_stride, patch_plane) = self._layouts
+        rows, patches = products + plane, products + (tiling.planes + 1) * plane
+        tiles: Index = e.count * tiling.tiles
+        blocks = ceil_div(tiles, block)
+        shards, rounds = (self.sums, ceil_div(blocks, self.sums)) if self.sums else (blocks, 1)
 
-        with e.share([parts]) as (part,), e.loop(rounds) as turn:
-            start = e.index((part * rounds + turn) * block)
-            count = (tiles - start).at_most(block).at_least(0)
+        with e.share([shards]) as (shard,), e.loop(rounds) as turn:
+            start = e.index((shard * rounds + turn) * block)
+            count: Index = e.index(tiles - start).at_most(block).at_least(0)
             with e.loop(count) as row:
                 tile = start + row
-                tiling.spread(e, tile, pictures, inputs, True, spread + row * layout[0], layout[1])
+                tiling.transform_input(tile, pictures, inputs, True, rows + row * stride, plane)
                 if self.sums:
-                    patch = patches + row * patch_layout[0]
-                    tiling.spread(e, tile, operands[-1], outputs, False, patch, patch_layout[1])
+                    last, patch = operands[-1], patches + row * patch_stride
+                    tiling.transform_input(tile, last, outputs, False, patch, patch_plane)
             if self.sums:
-                sums = plane_sums(tiling.planes, -1, outputs, inputs, patch_layout, layout)
-                sums = replace(sums, blocked=False)  # A part with no tiles must store its zeros.
-                arrays = [patches, spread, results[-1] + part * (tiling.planes * sums.planes[0].c)]
-                fresh = e.fresh & e.index(turn).equals(0)
-                Multiplication(e, sums, arrays, count, block).emit(fresh, shared=False)
+                sums = results[-1] + shard * (tiling.planes * (inputs * outputs + SKEW))
+                summing = Multiplication(e, self.blockings[0], [patches, rows, sums], count)
+                summing.emit(e.fresh & e.index(turn).equals(0), shared=False)
             if self.width:
-                # Rows go in whole pictures or whole blocks. Stale ones are never collected.
-                grain = block if block % tiling.tiles else tiling.tiles
-                rows = block if grain == block else -grain
-                sizes = tiling.planes, rows, inputs, outputs
-                product = plane_products(*sizes, layout, layout, self.width)
-                product = replace(product, blocked=False)  # It overwrites the planes it has read.
-                arrays, grains = [spread, operands[0], products], run_pieces(count, grain)
-                multiplication = Multiplication(e, product, arrays, grains, block // grain)
-                multiplication.emit(e.fresh, shared=False)
+                arrays, grains = [rows, operands[0], products], ceil_div(count, self._grain)
+                Multiplication(e, self.blockings[-1], arrays, grains).emit(e.fresh, shared=False)
                 with e.loop(count) as row:
-                    source = products + row * layout[0]
-                    tiling.collect(e, start + row, source, layout[1], results[0], outputs)
+                    source = products + row * stride
+                    tiling.transform_output(start + row, source, plane, results[0], outputs)

@@ -1,9 +1,9 @@
 """Generates the driver: the loop over steps, and the threads' loop over jobs.
 
-The leader deals each thread a run of a launch's jobs, so that a thread meets the data that it wrote
-before. One that has finished takes jobs from the ends of the others' runs. With nothing to do it
-spins briefly, then sleeps on a lock. Nobody waits for a thread that has not started, so a busy
-machine slows nothing beyond its share.
+The leader deals each thread a run of a launch's jobs, so that a thread gets the same samples, still
+in its cache, in each launch. One that has finished steals jobs from the ends of the others' runs.
+With nothing to do it spins briefly, then sleeps on a lock. A thread that the system has not yet
+woken holds nobody up, since its jobs are stolen.
 """
 
 from __future__ import annotations
@@ -11,10 +11,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from convolt.backends.cpu.emitter import Emitter, module_text
-from convolt.backends.cpu.kernels.base import parts_used, run_pieces
+from convolt.backends.cpu.codegen.emitter import Emitter, module_text
+from convolt.backends.cpu.codegen.registers import Index, Pointer, Register
+from convolt.backends.cpu.ir.elements import INT32, INT64
+from convolt.backends.cpu.ir.sizes import ceil_div, shards_used
 from convolt.backends.cpu.plan import ArgumentField, Base, CallField, LaunchField
-from convolt.backends.cpu.registers import Index, Pointer, Register
 from convolt.backends.cpu.runtime.records import LINE, MemberField, RunField, TeamField
 from convolt.backends.cpu.target import Target
 
@@ -27,7 +28,7 @@ _LOW_HALF = 2**32 - 1
 class _Record:
     def __init__(self, address: Register | Pointer) -> None:
         if isinstance(address, Register):
-            address = Pointer(address.convert("inttoptr", "ptr"), "i64")
+            address = Pointer(address.convert("inttoptr", "ptr"), INT64)
         self.start = address
 
     def __getitem__(self, field: Index) -> Register:
@@ -88,7 +89,7 @@ class _Thread(Emitter):
             self.loop(run[RunField.ROWS], 0, run[RunField.BATCH]) as done,
         ):
             run[RunField.COUNT] = count = (run[RunField.ROWS] - done).at_most(run[RunField.BATCH])
-            batch_size = _Record(bases[Base.BATCH_SIZE]).start.to("float")
+            batch_size = Pointer(bases[Base.BATCH_SIZE].convert("inttoptr", "ptr"))
             batch_size.store(count.convert("sitofp", "float"))
             with self.loop(run[RunField.END_LAUNCH], run[RunField.FIRST_LAUNCH]) as launch:
                 clock = self.team[TeamField.THREADS] * run[RunField.CLOCKS_PER_THREAD] + launch
@@ -108,7 +109,7 @@ class _Thread(Emitter):
     def _launch(self, run: _Record, launch: _Record) -> None:
         team, threads = self.team, self.team[TeamField.THREADS]
         tasks = launch[LaunchField.TASKS].at_most(threads * _TASKS_PER_THREAD)
-        jobs = self.index(parts_used(run[RunField.COUNT], launch[LaunchField.PARTS]) * tasks)
+        jobs = self.index(shards_used(run[RunField.COUNT], launch[LaunchField.SHARDS]) * tasks)
         alone = jobs.equals(1) | threads.equals(1)
         with self.when(alone), self.loop(jobs) as job:
             self._job(run, launch, 0, self.index(job), tasks)
@@ -131,7 +132,7 @@ class _Thread(Emitter):
     def _work(self, thread: Index) -> None:
         """Claim jobs until none is left. A launch cannot end while a job of it is claimed."""
         team, threads = self.team, self.team[TeamField.THREADS]
-        finished = self.variable(self.index(0))
+        finished = self.local(self.index(0))
         with self.loop(threads) as distance:
             own, other = self.index(distance).equals(0), self.index(distance + thread)
             member = self._member((other < threads).choose(other, other - threads))
@@ -156,10 +157,10 @@ class _Thread(Emitter):
     def _job(
         self, run: _Record, launch: _Record, thread: Index, job: Register, tasks: Register
     ) -> None:
-        part = job // tasks
-        per_part = run_pieces(run[RunField.COUNT], launch[LaunchField.PARTS])
-        start = part * per_part
-        stop = (start + per_part).at_most(run[RunField.COUNT])
+        shard = job // tasks
+        per_shard = ceil_div(run[RunField.COUNT], launch[LaunchField.SHARDS])
+        start = shard * per_shard
+        stop = (start + per_shard).at_most(run[RunField.COUNT])
         bases = _Record(run[RunField.BASES])
         private = bases[Base.PRIVATE] + run[RunField.PRIVATE_BYTES] * thread
         addresses = _Record(private + run[RunField.ADDRESS_LIST])
@@ -177,11 +178,11 @@ class _Thread(Emitter):
                     base.equals(Base.PRIVATE).choose(private, bases[base])
                     + argument[ArgumentField.OFFSET]
                     + argument[ArgumentField.PER_SAMPLE] * sample
-                    + argument[ArgumentField.PER_PART] * part
+                    + argument[ArgumentField.PER_SHARD] * shard
                 )
             count = (stop - sample).at_most(launch[LaunchField.CHUNK])
             fresh = start.equals(sample).convert("zext", "i64")
-            operands = addresses.start.address, count, job - part * tasks, tasks, fresh
+            operands = addresses.start.address, count, job - shard * tasks, tasks, fresh
             self._call(call[CallField.FUNCTION], *operands)
 
     def _call(self, address: Register, *operands: Register) -> None:
@@ -195,7 +196,7 @@ class _Thread(Emitter):
         with self.loop(_SPINS):
             self.jump(end, is_over())
             self._pause()
-        # Whoever clears the flag owes one release of the lock, unless it is the sleeper itself.
+        # A thread that clears another's flag also releases its lock, so that one must take it.
         member.change("xchg", MemberField.ASLEEP, 1)
         with self.when(is_over()):
             self.jump(end, member.change("xchg", MemberField.ASLEEP, 0) > 0)
@@ -232,7 +233,7 @@ class _Thread(Emitter):
     def _denormals_flushed(self) -> Iterator[None]:
         """Denormal numbers are many times slower than others. The caller's flags come back."""
         if self.target.is_x86:
-            flags = self.reserve("i32", 0)
+            flags = self.reserve(INT32, 0)
             self.call("llvm.x86.sse.stmxcsr", [flags.address])
             saved = flags.load()
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 import time
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from convolt.backends.cpu import native
+from convolt.backends.cpu.codegen import native
+from convolt.backends.cpu.ir.elements import INT32, bytes_of
 from convolt.backends.cpu.plan import Base, LaunchField, Plan
 from convolt.backends.cpu.runtime.arena import Arena, address_of
 from convolt.backends.cpu.runtime.records import RunField
@@ -46,12 +46,11 @@ class CpuExecutable(Executable):
         self._bases[: Base.ROW_NUMBERS] = [
             address_of(x) for x in (self._arena.private, self._arena.shared, self._batch_size)
         ]
-        self._advances[Base.ROW_NUMBERS] = 4 * batch
+        self._advances[Base.ROW_NUMBERS] = INT32.bytes * batch
         for kind, leaves in (("Output", program.outputs), ("Argument", program.arguments)):
             for name, leaf in leaves.items():
                 if slot := self._slots.get((kind, name)):
-                    size = math.prod(leaf.shape) * np.dtype(leaf.dtype).itemsize
-                    self._advances[slot] = size if size > 0 else -size * batch
+                    self._advances[slot] = bytes_of(leaf.shape, leaf.dtype).at(batch)
 
         calls = [(self._library.address(f"kernel{n}"), *rest) for n, *rest in plan.calls]
         self._tables = [np.array(rows, np.int64) for rows in (plan.launches, calls, plan.arguments)]
@@ -69,7 +68,7 @@ class CpuExecutable(Executable):
         self._prepare()
         outputs = self.empty_outputs(len(order))
         self._bases[Base.ROW_NUMBERS] = address_of(order)
-        self._bind(Table=tables, Argument=arguments, Output=outputs)
+        self._bind(TableAddress=tables, Argument=arguments, Output=outputs)
         if self.program.updates:
             self._revision = self._variables.revision = self._revision + 1
         self._drive(self._plan.once, len(self._plan.launches), len(order))

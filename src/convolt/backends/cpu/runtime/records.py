@@ -2,46 +2,32 @@
 
 from __future__ import annotations
 
-from enum import IntEnum, auto
-
-from convolt.backends.cpu.plan import Fields
+from enum import IntEnum
 
 LINE = 16
 """Integers in a pair of cache lines: fields that threads fight over lie this far apart."""
 
 
-class RunField(Fields):
+class RunField(IntEnum):
     """One call of the driver. Tables and lists are given by their addresses."""
 
-    LAUNCHES = auto()
-    CALLS = auto()
-    ARGUMENTS = auto()
-    BASES = auto()
-    ADVANCES = auto()  # How many bytes each base moves on after a step.
-    MOVING_BASES = auto()  # How many of the first bases may move.
-    PRIVATE_BYTES = auto()  # From one thread's region to the next.
-    ADDRESS_LIST = auto()  # Where in its region a thread lists a call's buffers.
-    FIRST_LAUNCH = auto()
-    END_LAUNCH = auto()
-    ROWS = auto()
-    BATCH = auto()
-    CLOCKS = auto()  # In profiles: for each thread and call, then for each launch, its ticks.
-    CLOCKS_PER_THREAD = auto()
-    COUNT = auto()  # The samples in the current step.
+    LAUNCHES, CALLS, ARGUMENTS, BASES = range(4)
+    ADVANCES = 4  # How many bytes each base moves on after a step.
+    MOVING_BASES = 5  # How many of the first bases may move.
+    PRIVATE_BYTES = 6  # From one thread's region to the next.
+    ADDRESS_LIST = 7  # Where in its region a thread lists a call's buffers.
+    FIRST_LAUNCH, END_LAUNCH, ROWS, BATCH = range(8, 12)
+    CLOCKS = 12  # In profiles: for each thread and call, then for each launch, its ticks.
+    CLOCKS_PER_THREAD = 13
+    COUNT = 14  # The samples in the current step.
 
 
 class TeamField(IntEnum):
-    THREADS = 0
-    ACQUIRE = 1
-    RELEASE = 2
+    THREADS, ACQUIRE, RELEASE = range(3)
     UNFINISHED = LINE
     MEMBERS = 2 * LINE  # A line for each thread; the leader is thread 0.
 
 
-class MemberField(Fields):
-    JOBS = auto()  # Those still unclaimed: the next in the low half, and the end in the high.
-    RUN = auto()
-    LAUNCH = auto()
-    TASKS = auto()
-    ASLEEP = auto()
-    LOCK = auto()
+class MemberField(IntEnum):
+    JOBS = 0  # Those still unclaimed: the next in the low half, and the end in the high.
+    RUN, LAUNCH, TASKS, ASLEEP, LOCK = range(1, 6)

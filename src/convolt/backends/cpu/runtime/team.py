@@ -10,7 +10,8 @@ from functools import cache
 
 import numpy as np
 
-from convolt.backends.cpu import code_cache, native
+from convolt.backends.cpu import code_cache
+from convolt.backends.cpu.codegen import native
 from convolt.backends.cpu.runtime.arena import address_of, aligned
 from convolt.backends.cpu.runtime.records import LINE, MemberField, TeamField
 from convolt.backends.cpu.target import host_targets

@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import math
-
+from convolt.backends.cpu.ir.calls import Buffer, Call, ScheduledProgram
+from convolt.backends.cpu.ir.sizes import Extent
 from convolt.backends.cpu.kernels.loop import Access, Loop, Store
-from convolt.backends.cpu.passes.calls import Buffer, Call
 from convolt.graph.leaves import Leaf
 
 
-def update_in_place(calls: list[Call], updates: dict[Leaf, Buffer]) -> None:
-    """`calls` is the step's last section, which computes every update. Copies may be added."""
+def update_in_place(program: ScheduledProgram) -> None:
+    calls = program.sections[-1].calls  # These compute every update.
     last_reader = {x.source: index for index, call in enumerate(calls) for x in call.inputs}
     writer = {buffer: index for index, call in enumerate(calls) for buffer in call.outputs}
-    for variable, new in updates.items():
+    for variable, new in program.updates.items():
         read, written = last_reader.get(variable, -1), writer[new]
         if read < written or (read == written and _reads_in_step(calls[written], variable, new)):
             new.source = variable
         else:
             source, target = Access(0, 0, (1,)), Access(1, 0, (1,))
-            copy = Loop((math.prod(new.shape),), (source,), (Store(0, target),))
+            copy = Loop((Extent.of(*new.shape),), (source,), (Store(0, target),))
             calls.append(Call(copy, [new], [Buffer(new.shape, new.dtype, variable)], ""))
 
 

@@ -1,4 +1,4 @@
-"""Layouts that the lowering adds to the graph: padding, taps, repeats, and packed weights."""
+"""Layouts that the lowering adds to the graph: padding, taps and packed weights."""
 
 from __future__ import annotations
 
@@ -6,21 +6,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from convolt import graph
-from convolt.backends.cpu.kernels.base import Layout, floats, pieces
+from convolt.backends.cpu.ir.sizes import ceil_div
+from convolt.backends.cpu.kernels.base import ArrayType
 from convolt.backends.cpu.kernels.moves import Pack
-from convolt.graph import Value, Window
+from convolt.graph import DType, Value, Window
 from convolt.graph.value import Op
 from convolt.graph.window import Pair
 
 
 @dataclass(frozen=True)
 class Pad(Op):
-    """Kernels then need no edge cases. It is nearly free: the producing loop writes the inside."""
+    """Spares kernels all edge cases, and no copy is made: the input's own loop fills the inside."""
 
     padding: tuple[Pair, Pair]
     value: float
 
-    def infer(self, inputs: Sequence[Value]) -> Layout:
+    def infer(self, inputs: Sequence[Value]) -> ArrayType:
         batch, height, width, channels = inputs[0].shape
         down, across = map(sum, self.padding)
         return (batch, height + down, width + across, channels), "float32"
@@ -30,32 +31,21 @@ class Pad(Op):
 
 
 @dataclass(frozen=True)
-class Repeat(Op):
-    """Each pixel fills a window. Loops read it in place, so un-pooling needs no memory."""
-
-    size: Pair
-
-    def infer(self, inputs: Sequence[Value]) -> Layout:
-        batch, height, width, channels = inputs[0].shape
-        return (batch, height * self.size[0], width * self.size[1], channels), inputs[0].dtype
-
-
-@dataclass(frozen=True)
 class Tap(Op):
     """One place of every window. Loops read it where it lies, so pooling is pointwise."""
 
     window: Window
     place: tuple[int, ...]
 
-    def infer(self, inputs: Sequence[Value]) -> Layout:
+    def infer(self, inputs: Sequence[Value]) -> ArrayType:
         return self.window.output_shape(inputs[0]), "float32"
 
 
 @dataclass(frozen=True)
-class Bytes(Op):
-    """Small whole numbers, stored as soon as they are known."""
+class AsBytes(Op):
+    """Small whole numbers. They are stored at once, so that their large sources need not be."""
 
-    def infer(self, inputs: Sequence[Value]) -> Layout:
+    def infer(self, inputs: Sequence[Value]) -> ArrayType:
         return inputs[0].shape, "uint8"
 
 
@@ -78,7 +68,7 @@ def unpadded(x: Value, padding: Sequence[Pair]) -> Value:
 
 
 @dataclass(frozen=True)
-class Weights:
+class Filters:
     """A kernel, seen as one (depth, columns) matrix for each group and tap."""
 
     value: Value
@@ -90,7 +80,7 @@ class Weights:
     strides: tuple[int, int, int, int]
 
     @classmethod
-    def of(cls, kernel: Value, groups: int = 1, *, backward: bool = False) -> Weights:
+    def of(cls, kernel: Value, groups: int = 1, *, backward: bool = False) -> Filters:
         """On the way back, the taps are reversed and each matrix is transposed."""
         *_, inputs, width = kernel.shape
         outputs, tap = width // groups, inputs * width
@@ -100,6 +90,6 @@ class Weights:
             return cls(kernel, groups, taps, outputs, inputs, (taps - 1) * tap, strides)
         return cls(kernel, groups, taps, inputs, outputs, 0, (outputs, tap, width, 1))
 
-    def packed(self, width: int) -> Value:
-        shape = self.groups, pieces(self.columns, width), self.taps, self.depth, width
-        return Pack(floats(shape), shape, self.columns, self.offset, self.strides)(self.value)
+    def packed(self, width: int, dtype: DType = "float32") -> Value:
+        shape = self.groups, ceil_div(self.columns, width), self.taps, self.depth, width
+        return Pack(((shape, dtype),), shape, self.columns, self.offset, self.strides)(self.value)

@@ -10,15 +10,16 @@ import numpy as np
 from convolt import graph
 from convolt.backends.cpu import cost
 from convolt.backends.cpu.kernels import pooling
-from convolt.backends.cpu.kernels.base import Layout, SecondResult, floats
-from convolt.backends.cpu.passes.layout import Bytes, Repeat, Tap, padded, unpadded
-from convolt.backends.cpu.passes.loop_builder import expression
+from convolt.backends.cpu.kernels.base import ArrayType, SecondResult, floats
+from convolt.backends.cpu.lowering.layout import AsBytes, Tap, padded, unpadded
 from convolt.graph import Program, Value, Window
 from convolt.graph.pointwise import Pointwise
 from convolt.graph.pooling import Pool, PoolGradient
+from convolt.graph.value import ancestors
+from convolt.graph.window import Pair
 
 
-class Pooling:
+class PoolLowering:
     """`source` is the pictures as the program has them, and `x` is their lowered form."""
 
     def __init__(self, program: Program) -> None:
@@ -42,27 +43,36 @@ class Pooling:
     def gradient(self, op: PoolGradient, source: Value, x: Value, upstream: Value) -> Value:
         function, window = op.function, op.window
         _, *winners = self.forward(Pool(function, window), source, x)
-        shape, repeat = padded(x, window.padding).shape, Repeat(window.size)
-        if window.stride == window.size and repeat(upstream).shape == shape == x.shape:
+        shape = padded(x, window.padding).shape
+        repeated = _repeated(upstream, window.size)
+        if window.stride == window.size and repeated.shape == shape == x.shape:
             # Windows that tile the pictures make it pointwise.
             if not winners:
-                return repeat(upstream)
+                return repeated
             taps = np.arange(math.prod(window.size)).reshape(*window.size, 1)
             numbers = graph.constant(np.tile(taps, (*upstream.shape[1:3], 1)), "int32")
-            won = graph.equal(graph.cast(repeat(winners[0]), "int32"), numbers)
-            return graph.where(won, repeat(upstream), 0)
-        unpool = pooling.Unpool(
+            won = graph.cast(_repeated(winners[0], window.size), "int32") == numbers
+            return graph.where(won, repeated, 0)
+        unpool = pooling.UnpoolKernel(
             floats(shape), function, window.size, window.stride, shape, upstream.shape
         )
         return unpadded(unpool(upstream, *winners), window.padding)
 
 
+def _repeated(x: Value, size: Pair) -> Value:
+    """Each pixel fills a window. Loops read this in place, so un-pooling needs no memory."""
+    batch, height, width, channels = x.shape
+    x = graph.reshape(x, (batch, height, 1, width, 1, channels))
+    x = graph.broadcast(x, (batch, height, size[0], width, size[1], channels))
+    return graph.reshape(x, (batch, height * size[0], width * size[1], channels))
+
+
 def _by_kernel(function: str, window: Window, x: Value, with_winners: bool) -> list[Value]:
     shape = window.output_shape(x)
-    results: tuple[Layout, ...] = floats(shape)
+    results: tuple[ArrayType, ...] = floats(shape)
     if with_winners:
         results += ((shape, "uint8" if math.prod(window.size) <= 256 else "int32"),)
-    result = pooling.Pool(results, function, window.size, window.stride, x.shape, shape)(x)
+    result = pooling.PoolKernel(results, function, window.size, window.stride, x.shape, shape)(x)
     return [result, SecondResult()(result)] if with_winners else [result]
 
 
@@ -73,12 +83,17 @@ def _by_taps(function: str, window: Window, x: Value, with_winners: bool) -> lis
     best, winners = first, graph.broadcast(graph.constant(0), first.shape)
     for number, tap in enumerate(others, 1):
         best, winners = graph.maximum(best, tap), graph.where(best < tap, number, winners)
-    return [best, Bytes()(graph.cast(winners, "int32"))] if with_winners else [best]
+    return [best, AsBytes()(graph.cast(winners, "int32"))] if with_winners else [best]
 
 
 def _tap(x: Value, tap: Tap) -> Value:
-    """Quick arithmetic, such as batch norm and ReLU, moves behind the tap: `x` is never stored."""
-    nodes, sources = expression(x, lambda y: y.shape != x.shape or not isinstance(y.op, Pointwise))
+    """Cheap arithmetic, such as batch norm and ReLU, is done on each tap: `x` is never stored."""
+
+    def is_source(y: Value) -> bool:
+        return y.shape != x.shape or not isinstance(y.op, Pointwise)
+
+    nodes = ancestors([x], is_source)
+    sources = set(filter(is_source, nodes))
     pictures = [y for y in sources if math.prod(y.shape[-3:-1]) > 1 or y.shape == x.shape]
     overlaps = any(np.less(tap.window.stride, tap.window.size))
     slow = any(y.op in cost.forms.SLOW for y in nodes if y not in sources)

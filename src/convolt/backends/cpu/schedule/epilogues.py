@@ -6,19 +6,21 @@ from collections import Counter
 from dataclasses import replace
 
 from convolt.backends.cpu import cost
+from convolt.backends.cpu.ir.calls import Buffer, Call, ScheduledProgram
+from convolt.backends.cpu.ir.sizes import Extent
 from convolt.backends.cpu.kernels.epilogue import Epilogue
 from convolt.backends.cpu.kernels.loop import Access, Loop, Store
 from convolt.backends.cpu.kernels.product import Product
-from convolt.backends.cpu.passes.calls import Buffer, Call
-from convolt.backends.cpu.passes.loop_builder import View
+from convolt.backends.cpu.schedule.loop_builder import View
 from convolt.backends.cpu.target import Target
 
 
-def attach_epilogues(sections: list[list[Call]], target: Target) -> None:
+def attach_epilogues(program: ScheduledProgram) -> None:
+    sections = [section.calls for section in program.sections]
     readers = Counter(x for calls in sections for call in calls for x in call.inputs)
     for calls in sections:
         for index in reversed(range(len(calls) - 1)):
-            if joined := _joined(calls[index], calls[index + 1], readers, target):
+            if joined := _joined(calls[index], calls[index + 1], readers, program.target):
                 calls[index : index + 2] = [joined]
 
 
@@ -30,11 +32,11 @@ def _joined(first: Call, second: Call, readers: Counter[Buffer], target: Target)
     reads = [access for access in loop.accesses if second.buffers[access.buffer] is result]
     if (
         not result.batched
-        or loop.shape != result.shape
+        or loop.sizes != tuple(map(Extent.of, result.shape))
         or [(x.offset, x.strides) for x in reads] != [View.dense(result, result.shape)[1:3]]
         or loop.reduces
         or any(access.strides[-1] not in (0, 1) for access in loop.accesses)
-        or not all(cost.blocks.is_one_pass(part.merged(), target) for part in product.contractions)
+        or not all(cost.blocks.is_one_pass(x.merged(), target) for x in product.contractions)
     ):
         return None
 
@@ -48,6 +50,6 @@ def _joined(first: Call, second: Call, readers: Counter[Buffer], target: Target)
 
     moved = loop.with_accesses(renumbered)
     if result in outputs:
-        kept = Store(loop.steps.index(reads[0]), replace(reads[0], buffer=len(buffers) - 1))
+        kept = Store(loop.instructions.index(reads[0]), replace(reads[0], buffer=len(buffers) - 1))
         moved = replace(moved, stores=(*moved.stores, kept))
     return Call(replace(product, epilogue=Epilogue(moved)), inputs, outputs, first.label)

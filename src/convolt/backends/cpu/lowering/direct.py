@@ -9,14 +9,15 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from convolt.backends.cpu import cost
-from convolt.backends.cpu.kernels.base import floats, pieces, strides_of
-from convolt.backends.cpu.kernels.contraction import Axis, Contraction
+from convolt.backends.cpu.ir.contraction import Axis, Contraction
+from convolt.backends.cpu.ir.sizes import Extent, ceil_div, strides_of
+from convolt.backends.cpu.kernels.base import floats
 from convolt.backends.cpu.kernels.moves import Pack
 from convolt.backends.cpu.kernels.product import Product
-from convolt.backends.cpu.passes.layout import Weights, padded
+from convolt.backends.cpu.lowering.layout import Filters, padded
 from convolt.backends.cpu.target import Target
 from convolt.graph import BATCH, Shape, Value, Window, reduce_sum, reshape
-from convolt.graph.products import MatMul
+from convolt.graph.products import ConvOp, MatMul
 
 
 class _Strides(NamedTuple):
@@ -28,7 +29,7 @@ class _Strides(NamedTuple):
     depth: int
 
 
-class _Phase(NamedTuple):
+class _PixelPhase(NamedTuple):
     """Every `stride`th pixel of a convolution's input, from `start`, along one axis.
 
     These meet the same `taps` of the reversed kernel. The first pixel's first tap reads the
@@ -43,7 +44,7 @@ class _Phase(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Direct:
+class DirectLowering:
     target: Target
     batch: int
     fixed_weights: bool
@@ -54,8 +55,8 @@ class Direct:
         down, along = (1, rows) if op.transpose_a else (depth, 1)
 
         def describe(weights: _Strides) -> list[Contraction]:
-            inner = Axis(depth, along, weights.depth)
-            return [Contraction((Axis(rows, a=down, c=columns),), (inner,), columns)]
+            inner = Axis.of(depth, along, weights.depth)
+            return [Contraction((Axis.of(rows, a=down, c=columns),), (inner,), columns)]
 
         if b.batched:
             products = tuple(describe(_Strides(0, 0, 0, columns)))
@@ -66,89 +67,87 @@ class Direct:
             samples = _transposed(a, self.batch, depth, (depth, self.batch))
             product = self.matmul(MatMul(), b, samples, (columns, self.batch))
             return _transposed(product, columns, self.batch, shape)
-        return self._product("matmul", shape, a, Weights.of(b, backward=op.transpose_b), describe)
+        return self._product("matmul", shape, a, Filters.of(b, backward=op.transpose_b), describe)
 
-    def conv(self, x: Value, kernel: Value, window: Window, groups: int, shape: Shape) -> Value:
-        x = padded(x, window.padding)
-        weights = Weights.of(kernel, groups)
+    def conv(self, x: Value, kernel: Value, op: ConvOp, shape: Shape) -> Value:
+        x, window, groups = padded(x, op.window.padding), op.window, op.groups
+        weights = Filters.of(kernel, groups)
         pixels, taps = _sliding(x, window, shape)
 
         def describe(at: _Strides) -> list[Contraction]:
             depth = (
                 taps[0]._replace(b=at.tap * window.size[1]),
                 taps[1]._replace(b=at.tap),
-                Axis(weights.depth, 1, at.depth),
+                Axis.of(weights.depth, 1, at.depth),
             )
-            group = Axis(groups, weights.depth, at.group, weights.columns)
+            group = Axis.of(groups, weights.depth, at.group, weights.columns)
             return [_grouped(Contraction(pixels, depth, weights.columns), group)]
 
         return self._product("conv", shape, x, weights, describe)
 
-    def input_gradient(
-        self, upstream: Value, kernel: Value, window: Window, groups: int, shape: Shape
-    ) -> Value:
-        """A convolution with the reversed kernel for each phase of the stride: no zero is read."""
+    def input_gradient(self, upstream: Value, kernel: Value, op: ConvOp, shape: Shape) -> Value:
+        """A convolution with the reversed kernel for each phase of the stride."""
+        window, groups = op.window, op.groups
         phases = [_phases(window, axis, shape[axis + 1]) for axis in (0, 1)]
         padding = [_reach(phases[axis], upstream.shape[axis + 1]) for axis in (0, 1)]
         upstream = padded(upstream, padding)
-        weights = Weights.of(kernel, groups, backward=True)
+        weights = Filters.of(kernel, groups, backward=True)
         a, c = strides_of(upstream.shape), strides_of(shape)
 
-        def one(at: _Strides, down: _Phase, across: _Phase) -> Contraction:
+        def one(at: _Strides, down: _PixelPhase, across: _PixelPhase) -> Contraction:
             b = at.tap * window.size[1], at.tap
-            rows, depth, offsets = [Axis(BATCH, a=a[0], c=c[0])], [], (0, at.offset, 0)
+            rows, depth, offsets = [Axis.of(BATCH, a=a[0], c=c[0])], [], (0, at.offset, 0)
             for axis, phase in enumerate((down, across)):
-                rows.append(Axis(phase.pixels, a=a[axis + 1], c=c[axis + 1] * window.stride[axis]))
+                rows.append(Axis.of(phase.pixels, a[axis + 1], c=c[axis + 1] * window.stride[axis]))
                 depth.append(
-                    Axis(len(phase.taps), a[axis + 1] * phase.spacing, b[axis] * phase.taps.step)
+                    Axis.of(len(phase.taps), a[axis + 1] * phase.spacing, b[axis] * phase.taps.step)
                 )
                 offsets = (
                     offsets[0] + (phase.source + padding[axis][0]) * a[axis + 1],
                     offsets[1] + phase.taps.start * b[axis],
                     offsets[2] + phase.start * c[axis + 1],
                 )
-            depth.append(Axis(weights.depth, 1, at.depth))
+            depth.append(Axis.of(weights.depth, 1, at.depth))
             product = Contraction(tuple(rows), tuple(depth), weights.columns, offsets=offsets)
-            return _grouped(product, Axis(groups, weights.depth, at.group, weights.columns))
+            return _grouped(product, Axis.of(groups, weights.depth, at.group, weights.columns))
 
         def describe(at: _Strides) -> list[Contraction]:
             return [one(at, down, across) for down, across in itertools.product(*phases)]
 
         return self._product("input gradient", shape, upstream, weights, describe)
 
-    def kernel_gradient(
-        self, x: Value, upstream: Value, window: Window, groups: int, shape: Shape
-    ) -> Value:
-        x = padded(x, window.padding)
+    def kernel_gradient(self, x: Value, upstream: Value, op: ConvOp, shape: Shape) -> Value:
+        x, window, groups = padded(x, op.window.padding), op.window, op.groups
         pixels, taps = _sliding(x, window, upstream.shape)
         c, inputs, outputs = strides_of(shape), shape[2], shape[3] // groups
-        rows = (taps[0]._replace(c=c[0]), taps[1]._replace(c=c[1]), Axis(inputs, a=1, c=c[2]))
+        rows = (taps[0]._replace(c=c[0]), taps[1]._replace(c=c[1]), Axis.of(inputs, a=1, c=c[2]))
         samples, lines, line = (Axis(axis.size, axis.a, b=axis.c) for axis in pixels)
-        parts = cost.sharing.gradient_parts(lines.size, math.prod(shape), self.batch)
-        lines = lines._replace(size=lines.size // parts)
-        part = Axis(parts, lines.a * lines.size, lines.b * lines.size, math.prod(shape))
-        product = Contraction(rows, (samples, lines, line), outputs, planes=(part,))
-        product = _grouped(product, Axis(groups, inputs, outputs, outputs))
-        sums = Product(floats((parts, *shape)), "kernel gradient", (product,))(x, upstream)
-        return reshape(sums, shape) if parts == 1 else reduce_sum(sums, 0)
+        shards = cost.sharing.gradient_shards(lines.size.fixed, math.prod(shape), self.batch)
+        band = lines.size.fixed // shards
+        lines = lines._replace(size=Extent(band))
+        shard = Axis.of(shards, lines.a * band, lines.b * band, math.prod(shape))
+        product = Contraction(rows, (samples, lines, line), outputs, planes=(shard,))
+        product = _grouped(product, Axis.of(groups, inputs, outputs, outputs))
+        sums = Product(floats((shards, *shape)), "kernel gradient", (product,))(x, upstream)
+        return reshape(sums, shape) if shards == 1 else reduce_sum(sums, 0)
 
     def _product(
         self,
         name: str,
         shape: Shape,
         a: Value,
-        weights: Weights,
+        weights: Filters,
         describe: Callable[[_Strides], list[Contraction]],
     ) -> Value:
         """Use the weights where they lie if they make one dense panel, or else pack them."""
         b, products = weights.value, describe(_Strides(weights.offset, *weights.strides[:3]))
-        largest = max(products, key=lambda product: abs(product.multiply_adds))
-        width = cost.blocks.best_tile(largest.merged(), self.batch, self.target).width
+        largest = max(products, key=lambda product: product.multiply_adds.at(1))
+        width = cost.blocks.panel_width(largest, self.batch, self.target)
         pays = width < weights.columns and cost.forms.packs_weights(
             largest, self.batch, self.fixed_weights, self.target
         )
         if not largest.depthwise and (weights.strides[3] != 1 or pays):
-            b = weights.packed(width)
+            b = weights.packed(width, self.target.dot.operands)
             group, panel, tap, depth, _ = strides_of(b.shape)
             products = describe(_Strides(0, group, tap, depth))
             products = [replace(product, panel=(width, panel)) for product in products]
@@ -156,7 +155,7 @@ class Direct:
 
 
 def _transposed(x: Value, rows: int, columns: int, shape: Shape) -> Value:
-    """The batch is taken at its planned size. What unused rows hold goes to unused rows alone."""
+    """Transposes the whole planned batch. Leftovers in a short one reach only unused rows."""
     return Pack(floats(shape), (1, 1, 1, columns, rows), rows, 0, (0, 0, 1, columns))(x)
 
 
@@ -164,18 +163,18 @@ def _sliding(x: Value, window: Window, result: Shape) -> tuple[tuple[Axis, ...],
     """The axes that move a window over padded pictures, and those that move within it."""
     a, c = strides_of(x.shape), strides_of(result)
     steps = (1, *window.stride)
-    pixels = tuple(Axis(result[i], a=a[i] * steps[i], c=c[i]) for i in range(3))
-    return pixels, [Axis(window.size[i], a=a[i + 1] * window.dilation[i]) for i in (0, 1)]
+    pixels = tuple(Axis.of(result[i], a=a[i] * steps[i], c=c[i]) for i in range(3))
+    return pixels, [Axis.of(window.size[i], a=a[i + 1] * window.dilation[i]) for i in (0, 1)]
 
 
 def _grouped(product: Contraction, group: Axis) -> Contraction:
     """Groups are planes. Where each has one channel, the lanes run over the groups instead."""
-    if group.size > 1 and group.a == group.c == 1:
-        return replace(product, columns=group.size, depthwise=True)
+    if group.size.fixed > 1 and group.a == group.c == 1:
+        return replace(product, columns=group.size.fixed, depthwise=True)
     return replace(product, planes=(*product.planes, group))
 
 
-def _phases(window: Window, axis: int, length: int) -> list[_Phase]:
+def _phases(window: Window, axis: int, length: int) -> list[_PixelPhase]:
     stride, dilation = window.stride[axis], window.dilation[axis]
     common = math.gcd(stride, dilation)
     phases = []
@@ -186,12 +185,12 @@ def _phases(window: Window, axis: int, length: int) -> list[_Phase]:
         taps = range(first, size, stride // common)
         source = (lowest + first * dilation) // stride
         phases.append(
-            _Phase(start, pieces(length - start, stride), taps, source, dilation // common)
+            _PixelPhase(start, ceil_div(length - start, stride), taps, source, dilation // common)
         )
     return phases
 
 
-def _reach(phases: Sequence[_Phase], length: int) -> tuple[int, int]:
+def _reach(phases: Sequence[_PixelPhase], length: int) -> tuple[int, int]:
     """How far the phases read before and after an upstream gradient of this length."""
     used = [phase for phase in phases if phase.taps]
     ends = [phase.source + phase.pixels + (len(phase.taps) - 1) * phase.spacing for phase in used]

@@ -15,7 +15,7 @@ llvm.initialize_all_asmprinters()
 def _machine(target: Target) -> Any:
     triple = target.triple
     return llvm.Target.from_triple(triple).create_target_machine(
-        features=",".join(f"+{feature}" for feature in target.instructions.features),
+        features=",".join(f"+{feature}" for feature in target.features),
         opt=2,
         reloc="static" if target.is_x86 else "default",
         jit=True,

@@ -1,22 +1,21 @@
 """The memory plan: an offset for each buffer, reusing the space of those no longer needed.
 
-A buffer that only one launch's parts use holds just a chunk, in each thread's own region. All
+A batched buffer that only one launch uses holds just a chunk, in each thread's private region. All
 others are in the shared region.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from convolt.backends.cpu.kernels.base import pieces
-from convolt.backends.cpu.passes.calls import Buffer, Launch
+from convolt.backends.cpu.ir.calls import Buffer, Region, ScheduledProgram
+from convolt.backends.cpu.ir.sizes import ceil_div
+from convolt.backends.cpu.kernels.base import LINE_BYTES
 from convolt.graph.leaves import Constant
 
-ALIGNMENT = 64
-_STAGGER = 5 * ALIGNMENT
+_STAGGER = 5 * LINE_BYTES
 """Left after large buffers, so that equal places in them do not fall on the same cache set."""
 
 
@@ -26,19 +25,9 @@ class _Lifetime(NamedTuple):
     last: int
 
 
-@dataclass(frozen=True)
-class Region:
-    offsets: dict[Buffer, int]
-    spans: list[tuple[int, int]]
-    """Where each buffer starts and ends."""
-    size: int
-
-
-def plan_memory(
-    once: list[Launch], step: list[Launch], batch: int, guard: int
-) -> tuple[Region, Region]:
-    """The shared region and a thread's. With `guard` bytes after each buffer, none is reused."""
-    launches = once + step
+def plan_memory(program: ScheduledProgram) -> None:
+    """With `guard` bytes after each buffer, no space is reused."""
+    launches, once = program.launches, program.sections[0].launches
     uses: dict[Buffer, list[tuple[int, int]]] = {}
     calls = ((index, call) for index, launch in enumerate(launches) for call in launch.calls)
     for moment, (index, call) in enumerate(calls):
@@ -51,12 +40,12 @@ def plan_memory(
     for buffer, ((first, start), *_) in uses.items():
         last, end = uses[buffer][-1]
         if buffer in scratch or (buffer.batched and first == last):
-            private[buffer] = _Lifetime(buffer.bytes_for(launches[first].chunk), start, end)
+            private[buffer] = _Lifetime(buffer.bytes.at(launches[first].chunk), start, end)
         elif buffer.source or first < len(once) <= last:
-            shared[buffer] = _Lifetime(buffer.bytes, 0, len(launches))
+            shared[buffer] = _Lifetime(buffer.bytes.fixed, 0, len(launches))
         else:
-            shared[buffer] = _Lifetime(buffer.bytes_for(batch), first, last)
-    return _place(shared, guard), _place(private, guard)
+            shared[buffer] = _Lifetime(buffer.bytes.at(program.batch), first, last)
+    program.shared, program.private = _place(shared, program.guard), _place(private, program.guard)
 
 
 def _place(lifetimes: dict[Buffer, _Lifetime], guard: int) -> Region:
@@ -64,7 +53,7 @@ def _place(lifetimes: dict[Buffer, _Lifetime], guard: int) -> Region:
     offsets: dict[Buffer, int] = {}
     placed = np.zeros((len(lifetimes), 4), np.int64)
     for buffer, (size, first, last) in sorted(lifetimes.items(), key=lambda item: -item[1].size):
-        room = pieces(size, ALIGNMENT) * ALIGNMENT + guard + _STAGGER * (size >= 4096)
+        room = ceil_div(size, LINE_BYTES) * LINE_BYTES + guard + _STAGGER * (size >= 4096)
         others = placed[: len(offsets)]
         if not guard:
             others = others[(others[:, 2] <= last) & (others[:, 3] >= first)]

@@ -11,11 +11,12 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from convolt.backends.cpu.registers import Index, Pointer, Register, literal, type_name
+from convolt.backends.cpu.codegen.registers import Index, Pointer, Register, literal, type_name
+from convolt.backends.cpu.ir.elements import FLOAT32, INT32, INT64, Element
 from convolt.backends.cpu.target import Target
 
 
-class Variable:
+class Local:
     """A mutable value, which LLVM keeps in a register."""
 
     def __init__(self, slot: Pointer, initial: Register) -> None:
@@ -70,14 +71,15 @@ class Emitter:
         self.write(text)
         return Register(self, "undef", element)
 
-    def reserve(self, element: str, count: int) -> Pointer:
+    def reserve(self, element: Element, count: int) -> Pointer:
         """A small array on the stack."""
         name = f"%v{next(self._numbers)}"
-        self._slots.append(f"{name} = alloca {type_name(element, count)}")
+        self._slots.append(f"{name} = alloca {type_name(element.stored, count)}")
         return Pointer(Register(self, name, "ptr"), element)
 
-    def variable(self, initial: Register) -> Variable:
-        return Variable(self.reserve(initial.element, initial.lanes), initial)
+    def local(self, initial: Register) -> Local:
+        element = next(x for x in (FLOAT32, INT32, INT64) if x.stored == initial.element)
+        return Local(self.reserve(element, initial.lanes), initial)
 
     def label(self) -> str:
         return f"b{next(self._numbers)}"
@@ -110,7 +112,7 @@ class Emitter:
             yield start
             return
         with self.when(known or self.index(start) < stop):
-            counter = self.variable(self.index(start))
+            counter = self.local(self.index(start))
             top = self.place(self.label())
             current = counter.get()
             yield current
@@ -127,8 +129,9 @@ class Emitter:
             yield whole, size % step
 
     @contextmanager
-    def subroutine(self, *operands: Register) -> Iterator[Emitter]:
+    def subroutine(self, *arguments: Index) -> Iterator[Emitter]:
         """Call a function that is written inside. Equal ones are assembled only once."""
+        operands = [*map(self.index, arguments)]
         inner = Emitter(self.target, [operand.type for operand in operands])
         yield inner
         text = inner.finish()

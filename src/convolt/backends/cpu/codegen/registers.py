@@ -3,17 +3,28 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
-if TYPE_CHECKING:
-    from convolt.backends.cpu.emitter import Emitter
+from convolt.backends.cpu.ir.elements import FLOAT32, Element
 
-ELEMENTS = {"float32": "float", "int32": "i32", "uint16": "i16", "uint8": "i8"}
+if TYPE_CHECKING:
+    from convolt.backends.cpu.codegen.emitter import Emitter
 
 Index: TypeAlias = "int | Register"
 """An integer known while generating, or one known at run time."""
+
+
+def _operator(integer: str, real: str = "") -> Callable[[Register, Register | float], Register]:
+    """An instruction with two operands, by its opcodes for integers and for floats."""
+
+    def emit(a: Register, b: Register | float) -> Register:
+        opcode = real if a.element == "float" else integer
+        element = "i1" if "cmp" in opcode else a.element
+        return a.emitter.define(f"{opcode} {a}, {a.like(b).name}", element, a.lanes)
+
+    return emit
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -30,82 +41,42 @@ class Register:
         return type_name(self.element, self.lanes)
 
     def __str__(self) -> str:
-        return f"{self.type} {self.name}"
+        return f"{type_name(self.element, self.lanes)} {self.name}"
 
     def like(self, value: Register | float) -> Register:
         if isinstance(value, Register):
             return value
         return self.emitter.constant(value, self.element, self.lanes)
 
-    def _binary(self, integer: str, real: str, other: Register | float) -> Register:
-        opcode = real if self.element == "float" else integer
-        text = f"{opcode} {self}, {self.like(other).name}"
-        return self.emitter.define(text, self.element, self.lanes)
-
-    def _compare(self, integer: str, real: str, other: Register | float) -> Register:
-        opcode = f"fcmp {real}" if self.element == "float" else f"icmp {integer}"
-        return self.emitter.define(f"{opcode} {self}, {self.like(other).name}", "i1", self.lanes)
+    __sub__, __truediv__ = _operator("sub", "fsub"), _operator("", "fdiv")
+    __and__, __or__, __xor__ = _operator("and"), _operator("or"), _operator("xor")
+    __lshift__, __rshift__ = _operator("shl"), _operator("lshr")
+    __lt__, __le__ = _operator("icmp slt", "fcmp olt"), _operator("icmp sle", "fcmp ole")
+    __gt__, __ge__ = _operator("icmp sgt", "fcmp ogt"), _operator("icmp sge", "fcmp oge")
+    equals = _operator("icmp eq", "fcmp oeq")
 
     def __add__(self, other: Register | float) -> Register:
-        return self if other == 0 else self._binary("add", "fadd", other)
+        return self if other == 0 else _operator("add", "fadd")(self, other)
 
     def __mul__(self, other: Register | float) -> Register:
-        return self if other == 1 else self._binary("mul", "fmul", other)
+        return self if other == 1 else _operator("mul", "fmul")(self, other)
 
-    __radd__, __rmul__ = __add__, __mul__
+    def __floordiv__(self, other: Index) -> Register:
+        return self if other == 1 else _operator("udiv")(self, other)
 
-    def __sub__(self, other: Register | float) -> Register:
-        return self._binary("sub", "fsub", other)
+    __radd__, __rmul__, __rand__ = __add__, __mul__, __and__
 
     def __rsub__(self, other: float) -> Register:
         return self.like(other) - self
 
-    def __neg__(self) -> Register:
-        return -0.0 - self
-
-    def __truediv__(self, other: Register | float) -> Register:
-        return self._binary("", "fdiv", other)
-
-    def __floordiv__(self, other: Index) -> Register:
-        return self if other == 1 else self._binary("udiv", "", other)
-
     def __rfloordiv__(self, other: int) -> Register:
         return self.like(other) // self
 
-    def __and__(self, other: Index) -> Register:
-        return self._binary("and", "", other)
-
-    def __or__(self, other: Index) -> Register:
-        return self._binary("or", "", other)
-
-    __rand__ = __and__
-
-    def __xor__(self, other: Index) -> Register:
-        return self._binary("xor", "", other)
+    def __neg__(self) -> Register:
+        return -0.0 - self
 
     def __invert__(self) -> Register:
         return self ^ -1
-
-    def __lshift__(self, other: Index) -> Register:
-        return self._binary("shl", "", other)
-
-    def __rshift__(self, other: Index) -> Register:
-        return self._binary("lshr", "", other)
-
-    def __lt__(self, other: Register | float) -> Register:
-        return self._compare("slt", "olt", other)
-
-    def __le__(self, other: Register | float) -> Register:
-        return self._compare("sle", "ole", other)
-
-    def __gt__(self, other: Register | float) -> Register:
-        return self._compare("sgt", "ogt", other)
-
-    def __ge__(self, other: Register | float) -> Register:
-        return self._compare("sge", "oge", other)
-
-    def equals(self, other: Register | float) -> Register:
-        return self._compare("eq", "oeq", other)
 
     def choose(self, if_true: Register | float, if_false: Register | float) -> Register:
         """Select by this condition. Two plain numbers are taken as indices."""
@@ -121,22 +92,17 @@ class Register:
         return (self > bound).choose(self.like(bound), self)
 
     def convert(self, opcode: str, element: str) -> Register:
+        """As another type, unless it has that type already."""
+        if element == self.element:
+            return self
         text = f"{opcode} {self} to {type_name(element, self.lanes)}"
         return self.emitter.define(text, element, self.lanes)
-
-    def truncated(self, element: str) -> Register:
-        """As a narrower integer, unless it has this type already."""
-        return self if element == self.element else self.convert("trunc", element)
 
     def intrinsic(self, name: str, *others: Register | float) -> Register:
         """Call an LLVM intrinsic whose operands and result all have this type."""
         operands = [self, *map(self.like, others)]
-        return self.emitter.call(f"llvm.{name}.{self.suffix}", operands, self.element, self.lanes)
-
-    @property
-    def suffix(self) -> str:
-        """This type as LLVM spells it in an intrinsic's name."""
-        return (f"v{self.lanes}" if self.lanes else "") + self.element.replace("float", "f32")
+        suffix = (f"v{self.lanes}" if self.lanes else "") + self.element.replace("float", "f32")
+        return self.emitter.call(f"llvm.{name}.{suffix}", operands, self.element, self.lanes)
 
     def multiply_add(self, factor: Register | float, addend: Register | float) -> Register:
         return self.intrinsic("fmuladd", factor, addend)
@@ -160,7 +126,7 @@ class Pointer:
     """An address. Constant offsets are kept apart, so that they end up in the instructions."""
 
     base: Register
-    element: str = "float"
+    element: Element = FLOAT32
     offset: int = 0
 
     def __add__(self, elements: Index) -> Pointer:
@@ -169,24 +135,26 @@ class Pointer:
         return Pointer(self._moved(str(elements)), self.element, self.offset)
 
     def _moved(self, elements: str) -> Register:
-        text = f"getelementptr {self.element}, {self.base}, {elements}"
+        text = f"getelementptr {self.element.stored}, {self.base}, {elements}"
         return self.base.emitter.define(text, "ptr")
 
     @property
     def address(self) -> Register:
         return self._moved(f"i64 {self.offset}") if self.offset else self.base
 
-    def to(self, element: str) -> Pointer:
-        return replace(self, base=self.address, element=element, offset=0)
-
     def load(self, lanes: int = 0, count: int | None = None) -> Register:
         """Load a scalar, or a vector of which only the first `count` elements are read."""
-        count = lanes if count is None else count
-        text = f"load {type_name(self.element, count)}, {self.address}, align 1"
-        return self.base.emitter.define(text, self.element, count).resized(lanes)
+        return self._widened(self.load_as_stored(lanes if count is None else count).resized(lanes))
 
     def broadcast(self, lanes: int) -> Register:
-        return self.load(1).shuffle([0] * lanes)
+        return self._widened(self.load_as_stored(1).shuffle([0] * lanes))
+
+    def load_as_stored(self, lanes: int) -> Register:
+        text = f"load {type_name(self.element.stored, lanes)}, {self.address}, align 1"
+        return self.base.emitter.define(text, self.element.stored, lanes)
+
+    def _widened(self, value: Register) -> Register:
+        return value.convert("zext", self.element.computed)
 
     def store(
         self, value: Register | float, count: int | None = None, *, past_cache: bool = False
@@ -197,8 +165,9 @@ class Pointer:
         """
         emitter = self.base.emitter
         if not isinstance(value, Register):
-            value = emitter.constant(value, self.element, count or 0)
-        manner = f"align {4 * value.lanes}, !nontemporal !{{i32 1}}" if past_cache else "align 1"
+            value = emitter.constant(value, self.element.stored, count or 0)
+        value, size = value.convert("trunc", self.element.stored), self.element.bytes * value.lanes
+        manner = f"align {size}, !nontemporal !{{i32 1}}" if past_cache else "align 1"
         emitter.write(f"store {value.resized(count or value.lanes)}, {self.address}, {manner}")
 
     def prefetch(self) -> None:

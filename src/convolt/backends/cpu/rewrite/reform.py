@@ -11,9 +11,8 @@ from functools import partial
 
 from convolt import graph
 from convolt.backends.cpu import cost
-from convolt.backends.cpu.kernels.base import pieces
-from convolt.backends.cpu.passes.invariants import invariants
-from convolt.backends.cpu.passes.layout import Weights, padded_to
+from convolt.backends.cpu.ir.sizes import ceil_div
+from convolt.backends.cpu.lowering.layout import Filters, padded_to
 from convolt.backends.cpu.target import Target
 from convolt.graph import Program, Value, Window
 from convolt.graph.products import Conv, ConvInputGradient, ConvKernelGradient
@@ -24,7 +23,7 @@ _Form = Callable[[Value, Value], Value]
 
 
 def reform(program: Program, batch: int, target: Target) -> Program:
-    return program.rewritten(_Reformer(batch, target, invariants(program)).replace)
+    return program.rewritten(_Reformer(batch, target, program.invariants).replace)
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ class _Reformer:
                 fixed = node.inputs[1] in self.fixed
                 if form := self._form(Conv(window, groups), x, kernel, fixed, widens=False):
                     return graph.gradients(form(x, kernel), [x], upstream)[0]
-        return node.op(*inputs)
+        return node.with_inputs(inputs)
 
     def _form(
         self, op: Conv, x: Value, kernel: Value, fixed: bool, *, widens: bool = True
@@ -64,8 +63,8 @@ class _Reformer:
             return partial(_widened, window=window, copies=copies)
         picture, channels = (result[1], result[2]), (inputs, outputs)
         work = cost.winograd.Convolution(window, picture, channels, self.batch, self.target, fixed)
-        parts = work.tap_parts()
-        return partial(_in_parts, window=window, parts=parts) if parts else None
+        splits = work.tap_splits()
+        return partial(_split_taps, window=window, splits=splits) if splits else None
 
 
 def _as_depthwise(x: Value, kernel: Value, window: Window) -> Value:
@@ -89,33 +88,33 @@ def _widened(x: Value, kernel: Value, window: Window, copies: int) -> Value:
     return graph.reshape(result, window.output_shape(x, kernel.shape[3]))
 
 
-def _in_parts(x: Value, kernel: Value, window: Window, parts: Pair) -> Value:
-    """For strides and large kernels: parts of the taps become channels, leaving a small kernel of
-    stride 1 for Winograd's algorithm. Along a strided axis the parts take turns, one for each
+def _split_taps(x: Value, kernel: Value, window: Window, splits: Pair) -> Value:
+    """For strides and large kernels: groups of taps become channels, leaving a small kernel of
+    stride 1 for Winograd's algorithm. Along a strided axis the groups are interleaved, one for each
     phase of the stride; along any other they follow each other.
     """
     result = window.output_shape(x)
-    rows, columns = (pieces(window.size[axis], parts[axis]) for axis in (0, 1))
+    rows, columns = (ceil_div(window.size[axis], splits[axis]) for axis in (0, 1))
     height, width = (
-        (result[axis + 1] - 1) * window.stride[axis] + taps * parts[axis]
+        (result[axis + 1] - 1) * window.stride[axis] + taps * splits[axis]
         for axis, taps in enumerate((rows, columns))
     )
     (top, _), (left, _) = window.padding
     x = padded_to(x, (top, left), (height, width))
     for axis, taps in ((1, columns), (0, rows)):
-        count, turns = parts[axis], window.stride[axis] > 1
+        count, strided = splits[axis], window.stride[axis] > 1
         kernel = pad(kernel, axis, 0, count * taps)
-        kernel = _to_channels(kernel, axis, 2, count, taps, turns)
-        x = _to_channels(x, axis + 1, 3, count, taps, turns)
+        kernel = _to_channels(kernel, axis, 2, count, taps, strided)
+        x = _to_channels(x, axis + 1, 3, count, taps, strided)
     return graph.conv(x, kernel, Window((rows, columns)))
 
 
-def _to_channels(x: Value, axis: int, channel: int, count: int, taps: int, turns: bool) -> Value:
-    """Lay `count` parts of an axis side by side along the axis of channels."""
+def _to_channels(x: Value, axis: int, channel: int, count: int, taps: int, strided: bool) -> Value:
+    """Split an axis into `count` groups, and lay them side by side as channels."""
     size = x.shape[axis]
     if count == 1:
         return x
-    if not turns:
+    if not strided:
         length = size - (count - 1) * taps
         starts = range(0, count * taps, taps)
         return graph.concat([graph.narrow(x, axis, at, at + length) for at in starts], channel)
@@ -136,5 +135,5 @@ def _backward(window: Window) -> Window | None:
 
 def _reversed(kernel: Value) -> Value:
     height, width, inputs, outputs = kernel.shape
-    packed = Weights.of(kernel, backward=True).packed(inputs)
+    packed = Filters.of(kernel, backward=True).packed(inputs)
     return graph.reshape(packed, (height, width, outputs, inputs))

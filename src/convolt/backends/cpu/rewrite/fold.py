@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 
 from convolt import graph
-from convolt.backends.cpu.passes.invariants import invariants
 from convolt.graph import Program, Value
 from convolt.graph.pointwise import Pointwise
 from convolt.graph.products import Conv, MatMul
@@ -13,7 +12,6 @@ from convolt.graph.products import Conv, MatMul
 
 def fold_scales(program: Program) -> Program:
     """conv(x, w) · s = conv(x, w · s), where w and s are fixed: batch norm, in inference."""
-    fixed = invariants(program)
     users = Counter(source for node in program.nodes for source in node.inputs)
     users.update([*program.outputs.values(), *program.updates.values()])
 
@@ -23,12 +21,12 @@ def fold_scales(program: Program) -> Program:
             if (
                 (isinstance(product.op, Conv) or product.op == MatMul())
                 and users[product] == 1
-                and fixed.issuperset([product.inputs[1], scale])
+                and program.invariants.issuperset([product.inputs[1], scale])
                 and scale.shape == product.shape[-1:]
             ):
                 x, weights = inputs[0].inputs
                 with graph.labelled(product.label):
                     return product.op(x, weights * inputs[1])
-        return node.op(*inputs)
+        return node.with_inputs(inputs)
 
     return program.rewritten(fold)

@@ -1,0 +1,44 @@
+"""How numbers are stored, and the instruction that multiplies them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from convolt.backends.cpu.ir.sizes import Extent
+from convolt.graph import DType, Shape
+
+
+class Element(NamedTuple):
+    """A type in memory. Loads widen it to its type in registers, and stores narrow it again."""
+
+    stored: str
+    computed: str
+    bytes: int
+
+
+FLOAT32, INT32 = Element("float", "float", 4), Element("i32", "i32", 4)
+UINT16, UINT8 = Element("i16", "i32", 2), Element("i8", "i32", 1)
+INT64, ADDRESS = Element("i64", "i64", 8), Element("ptr", "ptr", 8)
+ELEMENTS = {"float32": FLOAT32, "int32": INT32, "uint16": UINT16, "uint8": UINT8}
+
+
+class Dot(NamedTuple):
+    """A multiply-add instruction, as packing, the microkernel and the cost model see it."""
+
+    intrinsic: str
+    operands: DType
+    sums: Element
+    per_cycle: int
+    latency: int
+    """Cycles until its result can be used."""
+
+    @property
+    def operand_bytes(self) -> int:
+        return ELEMENTS[self.operands].bytes
+
+
+FLOAT32_DOT = Dot("fmuladd", "float32", FLOAT32, per_cycle=2, latency=4)
+
+
+def bytes_of(shape: Shape, dtype: DType) -> Extent:
+    return Extent.of(*shape, ELEMENTS[dtype].bytes)

@@ -1,1 +1,0 @@
-"""The compiler's passes, in the order they run: see `compiler.py`."""

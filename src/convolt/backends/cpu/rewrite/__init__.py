@@ -1,0 +1,1 @@
+"""Passes that restate a program in the same primitives."""
