@@ -12,27 +12,24 @@ from convolt.graph import Array
 
 _ALL_BUT_IDENTICAL = 0.03
 """As a part of the usual distance. It serves where a still video fills a whole neighbourhood."""
-_FEW = 0.05
-_MOST_ROUNDS = 5
+_MOST_ROUNDS = 8
 
 
 def look_alikes(outlines: Array, numbers: Array, strata: Array) -> Array:
     """Joins the groups `numbers` further, and gives each picture's new group."""
     clusters = _Clusters(outlines, numbers, strata)
-    for by_class in (False, True):
-        clusters.join(CLEAR, by_class)
+    clusters.join(CLEAR, by_class=False)
+    clusters.gather(CLEAR, enough=0.15)
     # Weaker likeness is evidence only in a class that has shown itself to be made of groups.
     numbers = clusters.numbers
     accompanied = np.bincount(strata, clusters.sizes[numbers] > 1)
-    rows = np.flatnonzero((accompanied > np.bincount(strata) / 2)[strata])
-    if len(rows):
-        clusters.keep(rows)
-        for part in (CLEAR, 1):
-            for turn in range(_MOST_ROUNDS):
-                if clusters.join(part, turn % 3 < 2) < _FEW:
-                    break
-        numbers = joined(numbers, rows[equal_pairs(clusters.numbers)], strata)
-    return numbers
+    rows = np.flatnonzero((accompanied > 0.7 * np.bincount(strata))[strata])
+    if not len(rows):
+        return numbers
+    clusters.keep(rows)
+    clusters.gather(CLEAR, enough=0.01)
+    clusters.gather(1, enough=0.03)
+    return joined(numbers, rows[equal_pairs(clusters.numbers)], strata)
 
 
 class _Clusters:
@@ -50,8 +47,14 @@ class _Clusters:
         kept, self.numbers = np.unique(self.numbers[rows], return_inverse=True)
         self.means, self.sizes, self.strata = self.means[kept], self.sizes[kept], self.strata[rows]
 
+    def gather(self, part: float, enough: float) -> None:
+        """Searches again and again, while that joins a large enough share of the groups."""
+        for turn in range(_MOST_ROUNDS):
+            if self.join(part, by_class=turn % 3 < 2) < enough:
+                break
+
     def join(self, part: float, by_class: bool) -> float:
-        """One round of search. Gives the share of the groups that went into others."""
+        """Joins groups within this part of their reach, and gives the share that is gone."""
         count = len(self.means)
         if count < 3:
             return 0

@@ -55,7 +55,9 @@ class Neighbourhood:
     def copies(self) -> Array:
         """Which pairs differ no more than compression or scaling would make them."""
         usual = self._to(4 * _NEIGHBOUR) if len(self.rows) > _NEIGHBOUR else np.full(1, _UNRELATED)
-        return np.asarray(self._apart < 0.08 * np.minimum(usual, usual[:, None]))
+        # Simple pictures, which lie close together, also change less when they are compressed.
+        limit = np.minimum(0.08 * usual, np.maximum(0.15 * usual**2, 0.006))
+        return np.asarray(self._apart < np.minimum(limit, limit[:, None]))
 
     def pairs(self, alike: Array) -> Array:
         """Two pairs for each row stand for all: its first holds a set, and its nearest a chain."""
