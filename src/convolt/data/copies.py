@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from convolt.data.memory import blocks
-from convolt.data.neighbours import CLEAR, neighbourhoods
+from convolt.data.neighbours import neighbourhoods
 from convolt.data.pairs import equal_pairs
 from convolt.data.sketches import digests, outlines, sketches
 from convolt.findings import Finding
@@ -101,7 +101,7 @@ def _across(parts: list[Array], part: Array) -> tuple[Array, Array]:
             earlier = part[hood.rows, None] > part[hood.rows]
             same = hood.copies()
             copies.append(hood.pairs(earlier & same))
-            alike.append(hood.pairs(earlier & (same | hood.near(CLEAR) | hood.alone())))
+            alike.append(hood.pairs(earlier & (same | hood.near(clearly=True) | hood.alone())))
     return np.concatenate(copies)[:, ::-1], np.concatenate(alike)[:, ::-1]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from convolt.data.memory import blocks
-from convolt.data.neighbours import CLEAR, neighbourhoods, usual_distance
+from convolt.data.neighbours import neighbourhoods, usual_distance
 from convolt.data.pairs import equal_pairs, joined
 from convolt.data.sketches import aligned
 from convolt.graph import Array
@@ -18,8 +18,8 @@ _MOST_ROUNDS = 8
 def look_alikes(outlines: Array, numbers: Array, strata: Array) -> Array:
     """Joins the groups `numbers` further, and gives each picture's new group."""
     clusters = _Clusters(outlines, numbers, strata)
-    clusters.join(CLEAR, by_class=False)
-    clusters.gather(CLEAR, enough=0.15)
+    clusters.join(clearly=True, by_class=False)
+    clusters.gather(clearly=True, enough=0.15)
     # Weaker likeness is evidence only in a class that has shown itself to be made of groups.
     numbers = clusters.numbers
     accompanied = np.bincount(strata, clusters.sizes[numbers] > 1)
@@ -27,8 +27,8 @@ def look_alikes(outlines: Array, numbers: Array, strata: Array) -> Array:
     if not len(rows):
         return numbers
     clusters.keep(rows)
-    clusters.gather(CLEAR, enough=0.01)
-    clusters.gather(1, enough=0.03)
+    clusters.gather(clearly=True, enough=0.01)
+    clusters.gather(clearly=False, enough=0.03)
     return joined(numbers, rows[equal_pairs(clusters.numbers)], strata)
 
 
@@ -47,21 +47,21 @@ class _Clusters:
         kept, self.numbers = np.unique(self.numbers[rows], return_inverse=True)
         self.means, self.sizes, self.strata = self.means[kept], self.sizes[kept], self.strata[rows]
 
-    def gather(self, part: float, enough: float) -> None:
+    def gather(self, clearly: bool, enough: float) -> None:
         """Searches again and again, while that joins a large enough share of the groups."""
         for turn in range(_MOST_ROUNDS):
-            if self.join(part, by_class=turn % 3 < 2) < enough:
+            if self.join(clearly, by_class=turn % 3 < 2) < enough:
                 break
 
-    def join(self, part: float, by_class: bool) -> float:
-        """Joins groups within this part of their reach, and gives the share that is gone."""
+    def join(self, clearly: bool, by_class: bool) -> float:
+        """Searches once, joins near groups, and gives the share of the groups that is gone."""
         count = len(self.means)
         if count < 3:
             return 0
         firsts = np.unique(self.numbers, return_index=True)[1]
         near, alone = [], []
         for hood in neighbourhoods(self.means, self.rng, self.strata[firsts] if by_class else None):
-            near.append(hood.pairs(hood.near(part)))
+            near.append(hood.pairs(hood.near(clearly)))
             alone.append(hood.pairs(hood.alone(self.floor)))
         numbers = self.numbers
         for pairs in (near, alone):  # In turn, so that a class which stands alone keeps its groups.

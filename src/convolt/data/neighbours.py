@@ -17,8 +17,6 @@ _NEIGHBOUR = 8
 _RANKS = np.unique((_NEIGHBOUR * 1.12 ** np.arange(60)).astype(int))
 _UNRELATED = 0.7
 """Pictures of noise come this near."""
-CLEAR = 0.7
-"""The part of a picture's reach within which few pictures come by chance."""
 
 
 class Neighbourhood:
@@ -34,13 +32,13 @@ class Neighbourhood:
         np.fill_diagonal(self._apart, np.inf)
         self._ranked = np.sort(self._apart, axis=1)
 
-    def near(self, part: float) -> Array:
-        """Which pairs are within this part of their reach."""
+    def near(self, clearly: bool) -> Array:
+        """Which pairs are nearer than others. Few are `clearly` so by chance."""
         rank = min(_NEIGHBOUR, max(1, len(self.rows) // 4))
         near, far = self._to(rank), self._to(4 * rank)
         # Where distances crowd together, as between varied photos, a small lead is already telling.
-        reach = near * np.clip((near / far) ** 2, 0.55, 0.85)
-        root = np.sqrt(part * np.minimum(reach, _UNRELATED))
+        lead = np.clip((near / far) ** 2, 0.55 if clearly else 0.65, 0.85)
+        root = np.sqrt(np.minimum(near * lead, _UNRELATED) * (0.7 if clearly else 1))
         return np.asarray(self._apart < root * root[:, None])
 
     def alone(self, floor: float = 0) -> Array:
