@@ -27,7 +27,7 @@ def test_independent_pictures_stay_apart(noise):
     assert count(find_groups(scenes(600))) > 590
     groups = find_groups(noise(300, 12, 12, 3), None, np.arange(300) % 3)
     assert count(groups) == 300
-    assert groups.description == "at random, since no look-alikes were found"
+    assert groups.description == "at random, having found no groups"
 
 
 ALTERATIONS = {
@@ -46,7 +46,7 @@ def test_a_few_altered_copies_are_found_even_in_another_class(alter):
     x = scenes(200)
     groups = find_groups(np.concatenate([x, alter(x[:20])]), None, np.arange(220) >= 100)
     assert groups.numbers[200:].tolist() == groups.numbers[:20].tolist()
-    assert groups.description == "keeping look-alikes together (40 pictures in 20 sets)"
+    assert groups.description == "keeping look-alikes together (220 pictures, 200 groups)"
 
 
 @pytest.mark.parametrize("copies", [2, 5, 9, 14, 50])
@@ -128,7 +128,7 @@ def test_named_groups_stay_whole_and_copies_join_them(size):
     x[-1] = resaved(x[:1, ::-1], 90)
     groups = find_groups(x, named, named % 2)
     assert groups.numbers.tolist() == (named % 19).tolist()
-    assert groups.description.endswith("copies and look-alikes together (19 groups in all)")
+    assert groups.description.endswith("and look-alikes together (19 groups in all)")
 
 
 def test_blank_frames_and_a_common_title_do_not_join_videos():
@@ -156,8 +156,21 @@ def test_names_too_few_to_split_by_are_passed_over_unless_chosen(named):
     x, labels, names = scenes(120), np.arange(120) // 40, len(set(named))
     groups = find_groups(x, named, labels)
     assert count(groups) == 120
-    assert groups.description.endswith(f"; {names} named groups were too few to split by")
+    assert groups.description.endswith(f"; too few named groups ({names}) to split by")
     assert count(find_groups(x, named, labels, chosen=True)) == names
+
+
+def test_a_class_of_one_scene_is_split_and_said_to_be():
+    labels = np.arange(200) % 2
+    groups = find_groups(grainy(scenes(2)[labels], 4), None, labels)
+    assert count(groups) > 100
+    assert groups.description.endswith("nearly all look alike, so other scenes may score less")
+
+
+def test_a_rare_class_of_one_picture_and_its_copies_stays_whole():
+    x = scenes(100)
+    x[1], x[2] = x[0, ::-1], x[0, :, ::-1]
+    assert find_groups(x, None, np.arange(100) < 3).numbers[:4].tolist() == [0, 0, 0, 1]
 
 
 def test_a_rare_class_of_one_patient_keeps_its_name():

@@ -8,14 +8,12 @@ import numpy as np
 
 from convolt.data.copies import is_comparable, like_copies
 from convolt.data.look_alikes import look_alikes
-from convolt.data.pairs import components, equal_pairs, joined
+from convolt.data.pairs import FEW_COPIES, components, equal_pairs, joined
 from convolt.data.sketches import digests, outlines
 from convolt.graph import Array
 
 _FEWEST_GROUPS = 3
 """With fewer in a class, holding one back would cost half of what the class learns from."""
-_SMALL = 10
-"""A named group up to this size may be copies of one frame, whose video has no name."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,21 +46,27 @@ def find_groups(
     pairs = [rows[equal_pairs(named[rows])], others[equal_pairs(keys[others])]]
     by_name = components(count, pairs[0])
     numbers = components(count, np.concatenate(pairs))
-    copies = equal_pairs(keys)
+    copies, uniform = equal_pairs(keys), False
     if is_comparable(pictures):
         outlined = outlines(pictures)
         # A blank frame says nothing of the videos that have one.
         copies = copies[outlined[copies[:, 0]].any(axis=1)]
-        small = np.flatnonzero(np.bincount(by_name)[by_name] <= _SMALL)
+        # A small named group may be copies of one frame, whose video has no name.
+        small = np.flatnonzero(np.bincount(by_name)[by_name] <= FEW_COPIES)
         if len(small) < count:
             copies = np.concatenate([copies, like_copies(outlined)])
             outlined = outlined[small]
         if len(small):
-            alike = look_alikes(outlined, numbers[small], strata[small])
+            alike, uniform = look_alikes(outlined, numbers[small], strata[small])
             numbers = joined(numbers, small[equal_pairs(alike)], strata)
     if count:
         numbers = joined(numbers, copies, strata)
-    return Groups(numbers, _description(numbers, by_name, named, given))
+    phrases = [_kept(numbers, by_name, len(np.unique(named[rows])))]
+    if dropped := len(np.unique(given[named != given])):
+        phrases.append(f"too few named groups ({dropped:,}) to split by")
+    if uniform:
+        phrases.append("a class's pictures nearly all look alike, so other scenes may score less")
+    return Groups(numbers, "; ".join(phrases))
 
 
 def _too_coarse(named: Array, strata: Array) -> Array:
@@ -76,23 +80,12 @@ def _too_coarse(named: Array, strata: Array) -> Array:
     return np.asarray(few[strata] & (2 * few.sum() >= len(few)))
 
 
-def _description(numbers: Array, by_name: Array, named: Array, given: Array) -> str:
-    kept = []
-    if names := len(np.unique(named[named >= 0])):
-        kept.append(f"{names:,} named group{'s' * (names > 1)} whole")
-    if len(sizes := np.bincount(numbers)) < len(np.unique(by_name)):
-        if names:
-            kept.append(f"copies and look-alikes together ({len(sizes):,} groups in all)")
-        else:
-            pictures, sets = sizes[sizes > 1].sum(), int(np.sum(sizes > 1))
-            kept.append(
-                f"look-alikes together ({pictures:,} pictures in {sets:,} set{'s' * (sets > 1)})"
-            )
-    text = (
-        "keeping " + ", and ".join(kept) if kept else "at random, since no look-alikes were found"
-    )
-    if dropped := len(np.unique(given[named != given])):
-        text += (
-            f"; {dropped:,} named group{'s were' if dropped > 1 else ' was'} too few to split by"
-        )
-    return text
+def _kept(numbers: Array, by_name: Array, names: int) -> str:
+    sizes = np.bincount(numbers)
+    any_alike = len(sizes) < len(np.unique(by_name))
+    if names:
+        alike = f", and look-alikes together ({len(sizes):,} groups in all)" if any_alike else ""
+        return f"keeping {names:,} named {'groups' if names > 1 else 'group'} whole{alike}"
+    if any_alike:
+        return f"keeping look-alikes together ({len(numbers):,} pictures, {len(sizes):,} groups)"
+    return "at random, having found no groups"

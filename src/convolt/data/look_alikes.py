@@ -15,21 +15,25 @@ _ALL_BUT_IDENTICAL = 0.03
 _MOST_ROUNDS = 8
 
 
-def look_alikes(outlines: Array, numbers: Array, strata: Array) -> Array:
-    """Joins the groups `numbers` further, and gives each picture's new group."""
+def look_alikes(outlines: Array, numbers: Array, strata: Array) -> tuple[Array, bool]:
+    """Joins the groups `numbers` further.
+
+    Gives each picture's new group, and whether a class was left in pieces that all look alike.
+    """
     clusters = _Clusters(outlines, numbers, strata)
+    before = clusters.sizes[clusters.numbers]
     clusters.join(clearly=True, by_class=False)
     clusters.gather(clearly=True, enough=0.15)
     # Weaker likeness is evidence only in a class that has shown itself to be made of groups.
     numbers = clusters.numbers
-    accompanied = np.bincount(strata, clusters.sizes[numbers] > 1)
+    accompanied = np.bincount(strata, clusters.sizes[numbers] > before)
     rows = np.flatnonzero((accompanied > 0.7 * np.bincount(strata))[strata])
-    if not len(rows):
-        return numbers
-    clusters.keep(rows)
-    clusters.gather(clearly=True, enough=0.01)
-    clusters.gather(clearly=False, enough=0.03)
-    return joined(numbers, rows[equal_pairs(clusters.numbers)], strata)
+    if len(rows):
+        clusters.keep(rows)
+        clusters.gather(clearly=True, enough=0.01)
+        clusters.gather(clearly=False, enough=0.03)
+        numbers = joined(numbers, rows[equal_pairs(clusters.numbers)], strata)
+    return numbers, clusters.uniform
 
 
 class _Clusters:
@@ -38,6 +42,7 @@ class _Clusters:
     def __init__(self, outlines: Array, numbers: Array, strata: Array) -> None:
         self.means, self.sizes = outlines, np.ones(len(outlines), np.float32)
         self.numbers, self.strata = np.arange(len(outlines)), strata
+        self.uniform = False
         self.rng = np.random.default_rng(0)
         self.floor = _ALL_BUT_IDENTICAL * usual_distance(outlines)
         self._become(np.unique(numbers, return_inverse=True)[1])
@@ -64,8 +69,10 @@ class _Clusters:
             near.append(hood.pairs(hood.near(clearly)))
             alone.append(hood.pairs(hood.alone(self.floor)))
         numbers = self.numbers
-        for pairs in (near, alone):  # In turn, so that a class which stands alone keeps its groups.
-            numbers = joined(numbers, firsts[np.concatenate(pairs)], self.strata)
+        for found in (near, alone):  # In turn, so that a class which stands alone keeps its groups.
+            pairs = firsts[np.concatenate(found)]
+            numbers = joined(numbers, pairs, self.strata)
+            self.uniform |= clearly and bool(np.diff(numbers[pairs]).any())
         self._become(numbers)
         return 1 - len(self.means) / count
 

@@ -6,6 +6,9 @@ import numpy as np
 
 from convolt.graph import Array
 
+FEW_COPIES = 10
+"""Tools that export altered copies make up to about so many of each picture."""
+
 
 def components(count: int, pairs: Array) -> Array:
     """For each of `count` rows, the first row that a chain of pairs joins it to."""
@@ -27,12 +30,15 @@ def equal_pairs(keys: Array) -> Array:
 def joined(numbers: Array, pairs: Array, strata: Array) -> Array:
     """Each row's group after joining these pairs of rows, except into groups that are classes.
 
-    Pictures of a class should resemble each other. If nearly all of them do, that is no leak.
+    Under a fixed camera, nearly all of a class can look alike, and it must still be split.
     """
     roots = components(numbers.max() + 1, numbers[pairs])[numbers]
     totals = np.bincount(strata)
     cells, counts = np.unique(roots * len(totals) + strata, return_counts=True)
     groups, classes = np.divmod(cells, len(totals))
     swallowed = np.bincount(groups, counts * (counts > 0.75 * totals[classes]))
-    is_class = swallowed > np.bincount(roots) / 2
-    return np.unique(np.where(is_class[roots], numbers, roots), return_inverse=True)[1]
+    sizes = np.bincount(roots)
+    is_class = (swallowed > sizes / 2)[roots]
+    if is_class.mean() < 0.5:  # A rare class may well be one picture and its copies.
+        is_class &= sizes[roots] > FEW_COPIES
+    return np.unique(np.where(is_class, numbers, roots), return_inverse=True)[1]
