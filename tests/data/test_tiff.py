@@ -93,6 +93,12 @@ def test_pillows_compressions(save, compression):
     assert_allclose(read(path)[8, 8], (204, 51, 102), atol=2)
 
 
+def test_four_bands_compressed_as_jpeg(save):
+    bands = (204, 51, 102, 30)
+    path = save("a.tif", Image.new("RGBX", (16, 16), bands), compression="jpeg")
+    assert_allclose(read(path)[8, 8], bands, atol=2)
+
+
 def test_a_fax_and_a_palette(save, noise):
     bits = noise(9, 11) > 127
     assert_array_equal(read(save("a.tif", bits, compression="group4"))[..., 0], bits * 255)
@@ -169,8 +175,11 @@ def test_an_infrared_band_is_no_transparency(write, noise):
     values = noise(9, 11, 4)
     path = write(values, photometric="rgb", extrasamples=["unspecified"])
     assert_array_equal(read(path), values)
-    with pytest.raises(PictureError, match="4 channels, and the model takes 3"):
-        ResizeRule().apply(path, (9, 11, 3))
+    colours, _, (note,) = ResizeRule().read(path, (9, 11, 3))
+    assert_array_equal(colours, values[..., :3])
+    assert "red, green and blue" in note
+    with pytest.raises(PictureError, match="4 channels, and the model takes 5"):
+        ResizeRule().apply(path, (9, 11, 5))
     path = write(values, photometric="rgb", extrasamples=["unassalpha"], extratags=GEOTIFF)
     with pytest.warns(UserWarning, match="marked as transparency"):
         assert_array_equal(read(path), values)

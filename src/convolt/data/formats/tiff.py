@@ -71,7 +71,7 @@ class TiffFile(PictureFile):
     def read(self, channels: int | None = None) -> Array:
         if self._for_pillow:
             if self._bands > self.channels and EXTRASAMPLE.UNSPECIFIED in self._page.extrasamples:
-                self.notes += ("Extra bands are passed over in JPEG-compressed or CMYK files",)
+                self.notes += ("Extra bands are passed over in files that store CMYK or YCbCr",)
             pages = [self._series[place] if self._series else self._page for place in self._places]
             return np.dstack([tiff_pages.through_pillow(self._file, page.index) for page in pages])
         page, pixels = self._page, self._values
@@ -83,6 +83,9 @@ class TiffFile(PictureFile):
         if channels != self._bands and self._has_transparency():
             premultiplied = page.extrasamples[-1] == EXTRASAMPLE.ASSOCALPHA
             pixels = on_white(pixels, self._full, premultiplied=premultiplied)
+        elif channels in (1, 3) and page.photometric == PHOTOMETRIC.RGB and self._bands > 3:
+            self.notes += ("The model takes no more than red, green and blue of these files",)
+            pixels = pixels[..., :3]
         elif self._is_marked_alpha:
             self.notes += ("A band marked as transparency is read as a channel in these files",)
         return upright(pixels, self._orientation)

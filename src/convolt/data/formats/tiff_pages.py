@@ -12,7 +12,8 @@ from itertools import accumulate
 from typing import IO, Any
 
 import numpy as np
-from PIL import Image, TiffImagePlugin
+from PIL import Image
+from PIL import TiffImagePlugin as Tiff
 from tifffile import COMPRESSION, PHOTOMETRIC, PREDICTOR
 
 from convolt.data.formats.base import require_modest
@@ -30,6 +31,7 @@ def is_for_pillow(page: Any, *, stacked: bool) -> bool:
     if page.photometric == PHOTOMETRIC.PALETTE:
         return not stacked and page.bitspersample <= 8  # Else the palette only colours a display.
     jpeg = page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG) and page.bitspersample == 8
+    jpeg = jpeg and not _is_jpeg_of_bands(page)
     return bool(jpeg or np.max(page.bitspersample) < 8 or page.photometric in _COLOUR_MODELS)
 
 
@@ -58,7 +60,15 @@ def values(first: Any, series: Any, place: int) -> Array:
     return pixels.reshape(first.imagelength, first.imagewidth, -1)
 
 
+def _is_jpeg_of_bands(page: Any) -> bool:
+    """Whether each segment holds one band or four, which need no change of colours."""
+    jpeg = page.compression == COMPRESSION.JPEG and page.bitspersample == 8
+    return bool(jpeg and page.shaped[-1] in (1, 4))
+
+
 def _needs_help(page: Any) -> bool:
+    if _is_jpeg_of_bands(page):
+        return True
     if page.predictor not in _PREDICTORS or page.imagedepth > 1:
         return False
     unusual = page.bitspersample % 8 or page.predictor == PREDICTOR.FLOATINGPOINT
@@ -102,21 +112,28 @@ def _decompressed(page: Any, segments: list[bytes], rows: int, size: tuple[int, 
     present = np.repeat([bool(segment) for segment in segments], rows)[:height]
     if segments := list(filter(None, segments)):
         lengths = list(map(len, segments))
-        tags = TiffImagePlugin.ImageFileDirectory_v2()
-        tags[TiffImagePlugin.IMAGEWIDTH] = width
-        tags[TiffImagePlugin.IMAGELENGTH] = int(present.sum())
-        tags[TiffImagePlugin.BITSPERSAMPLE] = 8
-        tags[TiffImagePlugin.COMPRESSION] = int(page.compression)
-        tags[TiffImagePlugin.PHOTOMETRIC_INTERPRETATION] = int(PHOTOMETRIC.MINISBLACK)
-        tags[TiffImagePlugin.FILLORDER] = int(page.fillorder)
-        tags[TiffImagePlugin.ROWSPERSTRIP] = rows
-        tags[TiffImagePlugin.STRIPBYTECOUNTS] = tuple(lengths)
+        tags = Tiff.ImageFileDirectory_v2()
+        tags[Tiff.IMAGEWIDTH] = width
+        tags[Tiff.IMAGELENGTH] = int(present.sum())
+        tags[Tiff.BITSPERSAMPLE] = 8
+        tags[Tiff.COMPRESSION] = int(page.compression)
+        tags[Tiff.PHOTOMETRIC_INTERPRETATION] = int(PHOTOMETRIC.MINISBLACK)
+        if page.compression == COMPRESSION.JPEG:
+            if page.jpegtables:
+                tags[Tiff.JPEGTABLES] = page.jpegtables
+            if page.shaped[-1] == 4:  # As CMYK, four bands pass through unchanged.
+                tags[Tiff.IMAGEWIDTH] = width // 4
+                tags[Tiff.SAMPLESPERPIXEL] = 4
+                tags[Tiff.PHOTOMETRIC_INTERPRETATION] = int(PHOTOMETRIC.SEPARATED)
+        tags[Tiff.FILLORDER] = int(page.fillorder)
+        tags[Tiff.ROWSPERSTRIP] = rows
+        tags[Tiff.STRIPBYTECOUNTS] = tuple(lengths)
         # Pillow counts these from the end of the tags.
-        tags[TiffImagePlugin.STRIPOFFSETS] = tuple(accumulate(lengths[:-1], initial=0))
+        tags[Tiff.STRIPOFFSETS] = tuple(accumulate(lengths[:-1], initial=0))
         file = io.BytesIO()
         tags.save(file)
         file.writelines(segments)
-        data[present] = np.asarray(_loaded(file))
+        data[present] = np.asarray(_loaded(file)).reshape(-1, width)
     return data
 
 
@@ -149,10 +166,10 @@ def _numbers(page: Any, data: Array, columns: int, samples: int) -> Array:
 
 def _loaded(file: IO[bytes], index: int = 0) -> Image.Image:
     file.seek(0)
-    image = TiffImagePlugin.TiffImageFile(file)
+    image = Tiff.TiffImageFile(file)
     image.seek(index)
     # Given its memory, Pillow does not apply the host program's size limit in place of ours.
-    size = image.tag_v2[TiffImagePlugin.IMAGEWIDTH], image.tag_v2[TiffImagePlugin.IMAGELENGTH]
+    size = image.tag_v2[Tiff.IMAGEWIDTH], image.tag_v2[Tiff.IMAGELENGTH]
     image.im = Image.new(image.mode, size).im
     image.load()
     return image
