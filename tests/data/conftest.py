@@ -1,11 +1,13 @@
 import gzip
 import itertools
 import struct
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from convolt.data import open_dataset
 from convolt.storage import cache_folder
 
 
@@ -59,3 +61,47 @@ def idx_bytes():
         return gzip.compress(data + array.tobytes(), mtime=0) if zipped else data + array.tobytes()
 
     return idx_bytes
+
+
+@pytest.fixture
+def mask(save, noise):
+    """Saves a mask of black and white."""
+    return lambda name: save(name, noise(6, 8, top=1) * 255)
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Writes lines of text under a path in the test's folder."""
+
+    def write(name, *lines):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes("".join(f"{line}\n" for line in lines).encode())
+        return path
+
+    return write
+
+
+@pytest.fixture
+def rows(tmp_path):
+    """Opens a data set, and gives {part: {picture: target}} with paths from the test's folder."""
+
+    def short(path):
+        return Path(path).relative_to(tmp_path).as_posix() if path else ""
+
+    def targets(samples):
+        found = samples.targets
+        if not found.trainable:
+            return map(short, found.values)
+        if found.task == "multilabel":
+            return [np.array(found.names)[row > 0].tolist() for row in found.values]
+        return found.y.tolist()
+
+    def rows(data=".", **options):
+        parts = open_dataset(tmp_path / data, **options).parts
+        return {
+            part: dict(zip(map(short, samples.pictures), targets(samples), strict=True))
+            for part, samples in parts.items()
+        }
+
+    return rows

@@ -246,3 +246,32 @@ def test_the_demo_sample_is_balanced_and_clean():
     assert "Zalando" in DEMO.with_name("LICENSE").read_text("utf-8")
     numbered, _ = load_evaluation(DEMO, data.shape, data.rule, range(10))
     assert np.array_equal(numbered.labels, data.test.labels)
+
+
+@pytest.mark.parametrize(
+    ("task", "y"),
+    [("multilabel", np.arange(80).reshape(40, 2) % 3 > 0), ("regression", np.arange(40) / 7)],
+)
+def test_other_targets_stay_with_their_pictures(noise, task, y):
+    x = noise(40, 6, 8, 3)
+    data = load_dataset(from_arrays(x, y), validation=0.2)
+    assert (data.task, len(data.validation)) == (task, 8)
+    assert np.array_equal(data.validation.pictures, x[data.held])
+    assert np.array_equal(data.validation.targets, y.reshape(40, -1)[data.held])
+    part, _ = load_evaluation(from_arrays(x, y), SHAPE, data.rule, data.classes, task=task)
+    assert np.array_equal(part.targets, y.reshape(40, -1))
+
+
+def test_groups_stay_whole_and_a_split_can_be_repeated_and_undone(noise):
+    groups = np.arange(60) // 3
+    whole = load_dataset(from_arrays(noise(60, 6, 8), groups % 2, groups=groups), validation=0)
+    data = whole.holding_out(0.2, seed=1)
+    assert set(np.bincount(groups[data.held])) == {0, 3}
+    assert "20 named groups" in data.split
+    assert np.array_equal(np.bincount(data.validation.groups), [3] * (len(data.held) // 3))
+    assert whole.holding_out(0.5, held=data.held).validation.names == data.validation.names
+    joined = data.train.joined(data.validation)
+    order = [whole.train.names.index(name) for name in joined.names]
+    assert np.array_equal(joined.pictures, whole.train.pictures[order])
+    assert np.array_equal(joined.targets, groups[order] % 2)
+    assert len(set(zip(joined.groups, groups[order], strict=True))) == 20

@@ -23,7 +23,7 @@ _OPTIONS = {
     "task": _option(str, "NAME", "classification, multilabel, regression or segmentation."),
     "label": _option(str, "COLUMN", "The column of targets, by heading or number. Several: a,b."),
     "group": _option(str, "COLUMN", "The column or folder level of the groups, or none."),
-    "level": _option(int, "N", "The level of the class folders: 1 is the outermost, -1 the last."),
+    "level": _option(str, "N", "The level of the class folders: 1 is the outermost, -1 the last."),
     "pattern": _option(str, "TEXT", 'What the files\' names say, such as "{label}_{group}_*".'),
     "pictures": _option(str, "FOLDER", "Where the pictures that a table names are."),
     "white": _option(int, "N", "The value of white in deep pictures, such as 4095."),

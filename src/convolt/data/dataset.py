@@ -21,7 +21,7 @@ from convolt.data.splits import TooFewPictures, hold_out
 from convolt.errors import invalid
 from convolt.findings import Finding, some
 from convolt.graph import Array, Shape
-from convolt.tasks.labels import Label, look_alikes
+from convolt.tasks.labels import Label
 from convolt.tasks.targets import Labels
 
 Progress: TypeAlias = Callable[[int, int], None]
@@ -108,7 +108,7 @@ def load_dataset(
             parts[name] = loader.part(name, train.classes, pixels)[0]
         except _UnusablePart as error:
             loader.findings.append(Finding("ignored", f"The {name} part is left out: {error}"))
-    findings = loader.findings + look_alikes(train.classes) + _duplicates(parts)
+    findings = loader.findings + _duplicates(parts)
     given = (parts["train"], parts.get("validation"), parts.get("test"))
     return Dataset(*given, rule, pixels, findings).holding_out(validation, seed)
 

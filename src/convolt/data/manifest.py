@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import os
+import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,10 +17,11 @@ from convolt.data.pictures import PathLike
 from convolt.data.survey import Survey, survey
 from convolt.display.tables import Table
 from convolt.display.text import lines, spreadsheet_cell
+from convolt.errors import invalid
 from convolt.findings import Finding, some
 from convolt.graph import Array
 from convolt.storage import replacing
-from convolt.tasks.labels import Label
+from convolt.tasks.labels import Label, look_alikes
 from convolt.tasks.targets import Annotations, Targets, kind_of
 
 WHOLE = "all"
@@ -39,8 +41,8 @@ class ReadOptions:
     """The column of targets, by heading or number, or several columns."""
     group: str | int | None = None
     """The column or folder level that names each picture's group, or "none"."""
-    level: int | None = None
-    """The level of folders that names the classes: 1 is the outermost, and -1 the innermost."""
+    level: int | str | None = None
+    """The level of the class folders: 1 is the outermost, -1 the innermost, and "1,2" both."""
     pattern: str | None = None
     """What the files' names say, such as "{label}_{group}_*"."""
     pictures: PathLike | None = None
@@ -53,6 +55,13 @@ class ReadOptions:
     @property
     def kind(self) -> type[Targets] | None:
         return None if self.task is None else kind_of(self.task)
+
+    @property
+    def levels(self) -> list[int]:
+        found = [] if self.level is None else str(self.level).split(",")
+        if not all(re.fullmatch(r" *-?[1-9]\d? *", level) for level in found):
+            raise invalid("the level", self.level, 'a number such as 2 or -1, or several: "1,2"')
+        return list(map(int, found))
 
     def labels(self, headings: Collection[str]) -> list[str]:
         """The columns that `label` names. Commas separate them, unless a heading has its own."""
@@ -146,14 +155,15 @@ class Manifest:
         return Table.of([["", *self.parts], *rows, totals], caption)
 
     def notes(self) -> list[Finding]:
-        """All that was passed over, and groups that the given parts share."""
+        """What was passed over, classes with like names, and groups that parts share."""
         shared = [
             f"{group} ({', '.join(parts)})"
             for group, parts in self._parts_of_groups().items()
             if len(parts) > 1
         ]
         summary = "Groups that lie in several parts, which makes scores too good"
-        return self.findings + ([Finding("duplicates", summary, shared)] if shared else [])
+        leaks = [Finding("duplicates", summary, shared)] if shared else []
+        return self.findings + look_alikes(self.classes) + leaks
 
     def description(self, *, notes: bool = True) -> str:
         """The sentence, the table and the notes, as `convolt inspect` prints them."""

@@ -57,9 +57,9 @@ def is_measured(heading: str, counts: Mapping[str, int]) -> bool:
         raise _in_doubt(heading, "fractions or lists of labels", "regression", "multilabel")
     numeric = {cell: count for cell, count in counts.items() if cells.is_number(cell)}
     mostly = sum(numeric.values()) >= (1 - _FEW_ROWS) * sum(counts.values())
-    # A few cells of text among many numbers are slips, which `_measurements` will name.
+    # Mixed units, or a little text among many numbers, are slips that `_measurements` names.
     if not (values := _numbers(heading, numeric if mostly else counts)):
-        return False
+        return mostly and bool(said & _QUANTITY_WORDS or len(numeric) > _FEW_VALUES)
     return _are_quantities(heading, said, np.array(list(values.values())), list(numeric.values()))
 
 
@@ -143,6 +143,8 @@ def _of_several(columns: Columns, kind: Kind) -> tuple[Targets, Array]:
 
 
 def _tags(rows: list[list[str]]) -> Tags:
+    usual = labels.usual_spellings(item for row in rows for item in row)
+    rows = [[usual.get(item, item) for item in row] for row in rows]
     names = labels.classes_of(np.array(list({item for row in rows for item in row})), ())
     places = {name: place for place, name in enumerate(names)}
     values = np.zeros((len(rows), len(names)), np.uint8)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -51,6 +51,18 @@ def of_cell(text: str) -> str:
         number = float(text.replace(",", "."))
         return f"{number:.0f}" if number.is_integer() else text
     return "" if _NO_VALUE.fullmatch(text) else text
+
+
+def usual_spellings(names: Iterable[str]) -> dict[str, str]:
+    """The commonest spelling of each name that is also typed in another letter case.
+
+    Names of one or two letters stay apart: "a" and "A" may well be two classes.
+    """
+    counts, usual = Counter(names), dict[str, str]()
+    for name, _ in counts.most_common():
+        usual.setdefault(name.casefold(), name)
+    found = {name: usual[name.casefold()] for name in counts if len(name) > 2}
+    return {name: spelling for name, spelling in found.items() if name != spelling}
 
 
 def plain(label: Label) -> str:

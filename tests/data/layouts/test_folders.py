@@ -30,6 +30,18 @@ def found(root):
         ("train/a train/b test", {"train": "a b"}),
         ("train/a test/a samples", {"train": "a", "test": "a"}),
         ("test/a test/b", {"test": "a b"}),
+        ("steam_train/2020 steam_train/2021 toy_train/2020", {"all": "steam_train toy_train"}),
+        ("rail/train road/bus road/car", {"all": "rail road"}),
+        ("fold_0/a fold_0/b fold_1/a fold_1/b", {"all": "a b"}),
+        ("10253/0 10253/1 9383/0 9383/1", {"all": "0 1"}),
+        ("class_1/left class_1/right class_2/left class_2/right", {"all": "class_1 class_2"}),
+        ("0/video1 0/video2 1/video1 1/video2", {"all": "0 1"}),
+        ("subject1 subject2", {"all": "subject1 subject2"}),
+        ("images/train/a images/test/b", {"train": "a", "test": "b"}),
+        ("a/images b/images", {"all": "a b"}),
+        ("photo drawing", {"all": "drawing photo"}),
+        ("a b test/a test/b", {"train": "a b", "test": "a b"}),
+        ("with_mask without_mask mask", {"all": "mask with_mask without_mask"}),
         ("a b .git .ipynb_checkpoints __MACOSX/a", {"all": "a b"}),
     ],
 )
@@ -69,6 +81,10 @@ def test_tables_of_parts_keep_the_test_pictures_of_class_folders_out_of_training
         ("train test", "have no labels"),
         ("train/steam bus/red", "a part or a class"),
         ("test/a test/b", "no train part"),
+        ("deck/cracked deck/whole wall/cracked wall/whole", "--level 1.*deck.*--level 2.*cracked"),
+        ("1/a 1/b 2/a 2/b", "--level 1.*--level 2"),
+        ("train/x/a train/y/b test/x/a test/y/b", "--level 1.*--level 2"),
+        ("fold1/train/a fold1/test/b fold2/train/b fold2/test/a", "give the path of one"),
     ],
 )
 def test_other_arrangements_are_explained(fill, folders, message):
@@ -79,3 +95,74 @@ def test_other_arrangements_are_explained(fill, folders, message):
 def test_a_missing_path_lists_the_layouts(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"gone.*class folders"):
         open_dataset(tmp_path / "gone")
+
+
+def groups(root, **options):
+    return sorted(set(open_dataset(root, **options).parts["all"].groups))
+
+
+@pytest.mark.parametrize(
+    ("level", "classes"),
+    [
+        (None, ["fruit", "milk"]),
+        (2, ["apple", "oat", "pear"]),
+        (-1, ["green", "oat", "pear", "red"]),
+        ("1,2", ["fruit/apple", "fruit/pear", "milk/oat"]),
+    ],
+)
+def test_the_level_of_nested_classes_can_be_chosen(fill, level, classes):
+    root = fill("fruit/apple/red", "fruit/apple/green", "fruit/pear", "milk/oat")
+    manifest = open_dataset(root, level=level)
+    assert manifest.classes == classes
+    assert ("--level 2" in manifest.description()) == (level is None)
+    assert open_dataset(root, classes=classes).classes == classes
+
+
+def test_subfolders_and_numbered_folders_above_are_groups(fill):
+    root = fill("x/a/video1", "x/a/video2", "x/b/video3", "y/patient7/a", "y/patient8/b")
+    assert groups(root / "x") == ["video1", "video2", "video3"]
+    assert groups(root / "y") == ["patient7", "patient8"]
+    assert open_dataset(root / "x", group="none").group_count == 0
+
+
+def test_a_level_can_be_named_for_the_groups(fill):
+    root = fill("ann/glad", "ann/sad", "bob/glad", "bob/sad")
+    assert groups(root, level=2, group=1) == ["ann", "bob"]
+    with pytest.raises(ValueError, match="no such column or level"):
+        open_dataset(root, level=2, group=3)
+
+
+def test_exported_copies_are_groups_and_are_reported_across_parts(save, tmp_path):
+    for name in ("train/a/x_jpg.rf.1f", "train/a/x_jpg.rf.2e", "train/b/y_png.rf.3d"):
+        save(f"{name}.jpg")
+    save("test/b/y_png.rf.4c.jpg")
+    manifest = open_dataset(tmp_path)
+    assert manifest.parts["train"].groups.tolist() == ["x", "x", "y"]
+    assert manifest.notes()[0].items == ["y (train, test)"]
+
+
+@pytest.mark.parametrize("form", ["{}.{}.jpg", "{}_{}.bmp", "{} ({}).png", "{}{}_jpg.rf.a1.jpg"])
+def test_labels_in_names(save, tmp_path, form):
+    for number in range(4):
+        save("train/" + form.format(["cat", "oil-spot"][number % 2], number))
+        save(f"test/{number}.jpg")
+    assert found(tmp_path) == {"train": "cat oil-spot"}
+    assert len(open_dataset(tmp_path).findings[0].items) == 4
+
+
+def test_cameras_names_are_no_labels(save, tmp_path):
+    for name in ("IMG_1", "IMG_2", "DSC_1", "DSC_2"):
+        save(f"{name}.jpg")
+    with pytest.raises(ValueError, match="--pattern"):
+        open_dataset(tmp_path)
+
+
+def test_a_pattern_gives_labels_numbers_and_groups(save, rows, tmp_path):
+    for name in ("31.5_f_ann_1", "40_m_bob_1", "other"):
+        save(f"{name}.png")
+    pattern = "{age}_{sex}_{group}_*"
+    assert list(rows(pattern=pattern, label="age")["all"].values()) == [[31.5], [40]]
+    assert list(rows(pattern="*_{label}_*")["all"].values()) == ["f", "m"]
+    assert groups(tmp_path, pattern=pattern, label="sex") == ["ann", "bob"]
+    with pytest.raises(ValueError, match="matches no picture"):
+        open_dataset(tmp_path, pattern="{label}-*")

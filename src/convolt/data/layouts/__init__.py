@@ -109,7 +109,7 @@ def _open_table(path: Path, options: ReadOptions) -> Manifest:
         for folder in dict.fromkeys(map(folder_of, rows.pictures))
         if len(files := list(filter(is_picture, listing(folder or ".")[1])))
         if not used.issuperset(files)
-        for photo in masks.beside(files)[0]
+        for photo in masks.without_masks(files)
         if photo not in used
     ]
     rows.findings.extend(ignored("Pictures beside these that the table does not list", beside))

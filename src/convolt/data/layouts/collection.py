@@ -14,7 +14,7 @@ from convolt.data.layouts import file_names, folders, masks
 from convolt.data.layouts.annotations import Annotated, find_annotations
 from convolt.data.layouts.columns import Unlabelled
 from convolt.data.layouts.finder import Finder
-from convolt.data.layouts.names import are_numbered, folder_of, stem
+from convolt.data.layouts.names import are_numbered, folder_of, is_storage, stem
 from convolt.data.layouts.path_tables import read_tables
 from convolt.data.layouts.rows import Grouping, Rows
 from convolt.data.layouts.sheets import NoPictures, is_table
@@ -51,7 +51,7 @@ class Collection:
         stems = set(map(stem, self.photos)) if found else set()
         apart = [(steps, file) for steps, file in found if stem(file) not in stems]
         found = apart if len(found) - len(apart) > 1 else found
-        finder = Finder(self.options.pictures, (self.tree.root, self.photos))
+        finder = Finder(self.options.pictures, (self.tree.root, self.separated))
         classes = {place.levels[-1] for place in self.places if place.levels}
         return Tables(self.tree.root, finder, self.options, classes).read(found)
 
@@ -60,7 +60,7 @@ class Collection:
         options = self.options
         if options.pattern:
             yield file_names.read_pattern(self.places, options)
-        if options.level:
+        if options.levels:
             yield folders.read_folders(self.places, options)
             raise ValueError(f"--level names folders, and {self.tree.root} has none of classes")
         yield self._from_tables()
@@ -100,7 +100,8 @@ class Collection:
         if annotated:
             own = set(annotated.pictures)
             kept = [place for place in found if place.pictures[0] in own]
-            found = found if any(place.levels for place in kept) else kept
+            apart = [place for place in kept if place.levels and not is_storage(place.levels[0])]
+            found = found if apart else kept
         nested = folders.nested(found, self.options)
         names = folders.names_at(nested, 1)
         parts = {place.part for place in nested}

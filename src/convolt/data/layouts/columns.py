@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from convolt.data.files import is_picture
-from convolt.data.layouts.names import GROUP_WORDS, MASK_WORDS, part_named, says, words
+from convolt.data.layouts.names import GROUP_WORDS, part_named, says, subject, words
 from convolt.data.manifest import ReadOptions
 from convolt.errors import suggestion
 from convolt.findings import some
@@ -68,9 +68,9 @@ class Roles:
             parts = {cell: part_named(cell) for cell in distinct} if len(distinct) < 20 else {}
             filled = [part for cell, part in parts.items() if cell]
             # A lone column holds the labels, even if they are "train" and "test".
-            only_parts = filled and all(filled) and len(self.columns) > 1
+            plain = filled and all(filled) and not any(map(subject, parts))
             named = says(heading, _PART_HEADINGS) and any(filled)
-            if named or (only_parts and not says(heading, LABEL_WORDS)):
+            if named or (plain and len(self.columns) > 1 and not says(heading, LABEL_WORDS)):
                 return heading, parts
         return None
 
@@ -93,7 +93,7 @@ class Roles:
             first = next(filter(None, column), "")
             if heading in (Masks.heading, Outlines.heading, Boxes.heading) and "task" in plain:
                 return next(k for k in (Masks, Outlines, Boxes) if k.heading == heading), heading
-            if says(heading, MASK_WORDS) and is_picture(first):
+            if heading == Masks.heading and is_picture(first):
                 return Masks, heading
             if kinds := [kind for mark, kind in _SHAPES.items() if mark in first]:
                 return kinds[0], heading

@@ -14,10 +14,17 @@ from typing import TypeAlias
 from urllib.parse import unquote
 
 from convolt.data.files import is_picture, listing
-from convolt.data.layouts import masks
-from convolt.data.layouts.names import STORAGE_WORDS, file_name, folder_of, part_named, says, stem
+from convolt.data.layouts.masks import Separated, separate, without_masks
+from convolt.data.layouts.names import (
+    file_name,
+    folder_of,
+    holds_pictures,
+    part_named,
+    stem,
+    subject,
+)
 from convolt.data.layouts.sheets import Sheet
-from convolt.data.layouts.tree import NEARLY_ALL, Tree, files_of
+from convolt.data.layouts.tree import NEARLY_ALL, Steps, Tree, files_of
 from convolt.data.pictures import PathLike
 from convolt.tasks import labels
 
@@ -32,28 +39,33 @@ _UPLOADED = re.compile(r"(?<=/upload/)(\d+/)?[0-9a-f]{8}-")
 class Finder:
     """Looks where a table's paths lead, then for their names in ever wider areas around it."""
 
-    def __init__(self, folder: PathLike | None = None, known: tuple[Path, list[str]] | None = None):
-        """Only `folder` is searched, if given. `known` is DATA's own folder, with its photos."""
+    def __init__(self, folder: PathLike | None, known: tuple[Path, Separated] | None = None):
+        """Only `folder` is searched, if given. `known` is DATA's own folder, with its pictures."""
         self.folder = None if folder is None else Path(folder).expanduser()
         if self.folder and not self.folder.is_dir():
             raise FileNotFoundError(f"--pictures names {folder}, which is no folder")
         self.known = known
-        self._files = cache(self._files_in)
+        self._area = cache(self._pictures_in)
         self._index = cache(self._make_index)
         self._names = cache(_names_in)
         self._keys = cache(self._keys_in)
 
+    def masks(self, sheet: Sheet) -> dict[str, str]:
+        """The mask of each photo around a table."""
+        home = self.known[0] if self.known else self.folder or sheet.path.parent
+        return self._area(home, True).masks
+
     def search(self, sheet: Sheet, cells: list[str]) -> Search | None:
-        """The first way that finds nearly all of these cells, or else the one that finds most."""
+        """The first way that finds these cells, or else the one that finds most of them."""
         best, most = None, (0, 0)
         for search in self._searches(sheet, cells):
             counts = [len(search(cell)) for cell in cells]
             found = len(counts) - counts.count(0), counts.count(1)
-            if found[1] >= NEARLY_ALL * len(cells):
-                return search
             # A looser way must do far better, or it only finds namesakes of missing files.
             if found[0] > 2 * most[0] or (found[0] >= most[0] and found[1] > 2 * most[1]):
                 best, most = search, found
+            if most[1] >= (1 if "/" in cells[0] else NEARLY_ALL * len(cells)):
+                break
         return best
 
     def _searches(self, sheet: Sheet, cells: list[str]) -> Iterator[Search]:
@@ -68,7 +80,7 @@ class Finder:
             yield partial(self._follow, "")
         if self.known and self.known[0] != home:
             yield from self._by_name(sheet, cells, self.known[0], whole=True)
-        elif not self._files(home, True):
+        elif not self._area(home, True).photos:
             yield from self._by_name(sheet, cells, above, whole=False)
 
     def _follow(self, start: str, cell: str) -> Sequence[str]:
@@ -80,7 +92,7 @@ class Finder:
 
     def _keys_in(self, folder: str) -> dict[str, list[str]]:
         found = defaultdict(list)
-        for photo in masks.beside(list(filter(is_picture, self._names(folder, "")[1].values())))[0]:
+        for photo in without_masks(list(filter(is_picture, self._names(folder, "")[1].values()))):
             found[_key(file_name(photo))].append(photo)
         return found
 
@@ -111,27 +123,26 @@ class Finder:
 
     def _make_index(self, area: Path, whole: bool, depth: int) -> Index:
         index = defaultdict(list)
-        for file in self._files(area, whole):
+        for file in files_of(self._area(area, whole).photos):
             index[_tail(file.replace(os.sep, "/"), depth)].append(file)
         return index
 
-    def _files_in(self, area: Path, whole: bool) -> list[str]:
-        """An area's photos. If not `whole`, its own and those in folders named for pictures."""
+    def _pictures_in(self, area: Path, whole: bool) -> Separated:
+        """If not `whole`, only its own and those in folders that are named for pictures."""
         if self.known and self.known[0] == area:
             return self.known[1]
+        found: dict[Steps, list[str]] = {}
         with suppress(OSError):
             if whole:
-                return files_of(masks.separate(Tree.of(area).pictures).photos)
+                return separate(Tree.of(area).pictures)
             folders, files = listing(area)
-            named = [
-                Path(folder)
-                for folder in folders
-                if says(file_name(folder), STORAGE_WORDS - {"data", "dataset", "datasets"})
-                or file_name(folder).lower() in ("train", "val", "valid", "validation", "test")
-            ]
-            inner = [photo for folder in named for photo in self._files(folder, True)]
-            return [*filter(is_picture, files), *inner]
-        return []
+            found[()] = list(filter(is_picture, files))
+            for folder in folders:
+                name = file_name(folder)
+                if holds_pictures(name) or (part_named(name) and not subject(name)):
+                    inner = Tree.of(Path(folder)).pictures
+                    found |= {(name, *steps): own for steps, own in inner.items()}
+        return separate(found)
 
 
 def _names_in(start: str, inner: str) -> tuple[str, dict[str, str]]:

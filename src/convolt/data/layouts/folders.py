@@ -13,7 +13,7 @@ from convolt.data.layouts.rows import Grouping, Rows
 from convolt.data.layouts.tree import Place
 from convolt.data.manifest import ReadOptions
 from convolt.findings import Finding, some
-from convolt.tasks import evidence
+from convolt.tasks import evidence, labels
 from convolt.tasks.targets import Labels
 
 _CLASS_WORDS = {*evidence.CLASS_WORDS, "label", "grade", "type", "stage", "level"}
@@ -24,28 +24,27 @@ def read_folders(places: list[Place], options: ReadOptions) -> Rows | None:
     """None if no picture lies in a folder that could be a class."""
     if not (places := nested(places, options)):
         return None
-    level = options.level or _known_level(places, options) or _class_level(places)
-    labels = [name_at(place, level) for place in places]
-    if not any(labels):
+    levels = options.levels or _known_levels(places, options) or [_class_level(places)]
+    if not (kept := [place for place in places if all(name_at(place, own) for own in levels)]):
         deepest = max(len(place.levels) for place in places)
-        raise ValueError(f"--level is {level}, and the levels of folders go up to {deepest}")
-    places = [place for place, label in zip(places, labels, strict=True) if label]
-    column = np.repeat(list(filter(None, labels)), [len(place.pictures) for place in places])
-    deeper = names_at(places, level + 1) if level > 0 else []
+        raise ValueError(f"--level is {options.level}, and the levels of folders end at {deepest}")
+    names = [_label(place, levels) for place in kept]
+    column, level = np.repeat(names, [len(place.pictures) for place in kept]), levels[-1]
+    deeper = names_at(kept, level + 1) if level > 0 else []
+    at = f" at level {','.join(map(str, levels))}" if deeper or levels != [1] else ""
     rows = Rows(
-        [picture for place in places for picture in place.pictures],
+        [picture for place in kept for picture in place.pictures],
         Labels(column),
-        [place.part for place in places for _ in place.pictures],
-        "the folders' names" + (f" at level {level}" if deeper or level != 1 else ""),
-        groups_around(places, level),
+        [place.part for place in kept for _ in place.pictures],
+        f"the folders' names{at}",
+        groups_around(kept, level) if len(levels) == 1 or deeper else None,
     )
-    if deeper and not options.level and not are_numbered(deeper):
-        summary = f"Subfolders that are not taken as classes, which --level {level + 1} would do"
-        rows.findings.append(Finding("classes", summary, deeper))
+    if not options.levels:
+        rows.findings.extend(_other_level(kept, level))
     if options.kind in (None, Labels):
         return rows
-    targets, kept = evidence.of_columns({"folder": column.tolist()}, options.kind)
-    return replace(rows, targets=targets).select(kept)
+    targets, filled = evidence.of_columns({"folder": column.tolist()}, options.kind)
+    return replace(rows, targets=targets).select(filled)
 
 
 def nested(places: list[Place], options: ReadOptions) -> list[Place]:
@@ -100,13 +99,31 @@ def are_groups(names: Collection[str]) -> bool:
     return numbered and all(says(name, GROUP_WORDS) for name in names)
 
 
-def _known_level(places: list[Place], options: ReadOptions) -> int | None:
-    """The level whose folders are all named for a model's classes."""
+def _label(place: Place, levels: list[int]) -> str:
+    return "/".join(name_at(place, level) for level in levels)
+
+
+def _other_level(places: list[Place], level: int) -> list[Finding]:
+    """Subfolders could be finer classes, unless they are numbered through."""
+    inner = [place for place in places if level > 0 and name_at(place, level + 1)]
+    names = names_at(inner, level + 1)
+    shared = len({_label(place, [level, level + 1]) for place in inner}) > len(names)
+    if not any(map(words, names)) or are_groups(names) or (are_numbered(names) and not shared):
+        return []
+    option = f"{level},{level + 1}" if shared else level + 1
+    summary = f"Subfolders that are not taken as classes, which --level {option} would do"
+    return [Finding("classes", summary, names)]
+
+
+def _known_levels(places: list[Place], options: ReadOptions) -> list[int]:
+    """The levels whose folders are mostly named for a model's classes."""
     known = set(map(str, options.classes))
-    for level in (1, 2, 3, -1) if known else ():
-        if all(name_at(place, level) in known for place in places):
-            return level
-    return None
+    shares = [
+        (sum(labels.plain(_label(place, levels)) in known for place in places), levels)
+        for levels in ([1], [2], [3], [-1], [1, 2])
+    ]
+    count, levels = max(shares, key=lambda share: share[0])
+    return levels if 2 * count > len(places) else []
 
 
 def _class_level(places: list[Place], level: int = 1) -> int:

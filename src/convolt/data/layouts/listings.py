@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -10,11 +11,12 @@ from typing import NamedTuple
 
 from convolt.data.files import is_picture
 from convolt.data.layouts.finder import Finder, Search
-from convolt.data.layouts.names import MASK_WORDS, part_named, says, words
+from convolt.data.layouts.names import MASK_WORDS, folder_of, part_named, says, words
 from convolt.data.layouts.sheets import NoPictures, Row, Sheet, TextSheet, unquoted
 from convolt.data.layouts.tree import NEARLY_ALL
 from convolt.findings import Finding, ignored, some
 from convolt.tasks import labels
+from convolt.tasks.targets import Masks
 
 ROW = "row"
 """The column of line numbers, where a row names several pictures."""
@@ -50,15 +52,15 @@ class _Paths(NamedTuple):
 
 
 def read_listing(sheet: Sheet, finder: Finder) -> Listing:
-    try:
-        return _read(sheet, finder)
-    except (NoPictures, FileNotFoundError) as error:
-        if not isinstance(sheet, TextSheet):
-            raise
-        try:
-            return _read(sheet.spaced(), finder)
-        except (NoPictures, UnicodeDecodeError):
-            raise error from None
+    """Spaces separate the cells if they follow a picture's name, or if nothing else does."""
+    if isinstance(sheet, TextSheet):
+        rows = [row for row in sheet.sample[:20] if len(row.cell(0).split()) > 1]
+        after = any(is_picture(word) for row in rows for word in row.cell(0).split()[:-1])
+        if after or 2 * sum(len(row.filled) == 1 for row in rows) > len(sheet.sample[:20]):
+            # A plain list of names may have spaces in them.
+            with suppress(*() if after else (NoPictures, FileNotFoundError)):
+                return _read(sheet.spaced(), finder)
+    return _read(sheet, finder)
 
 
 def _read(sheet: Sheet, finder: Finder) -> Listing:
@@ -70,31 +72,48 @@ def _read(sheet: Sheet, finder: Finder) -> Listing:
         first = next(row.line for row in rows if _names_picture(row, found[0]))
         rows = [row for row in rows if row.line >= first]
     headings = _headings(sheet, header, rows, found[0].column)
-    masks = [own for own in found if says(headings[own.column], MASK_WORDS)] * (len(found) > 1)
-    photos = [own for own in found if own not in masks] or found
+    mask = _mask_column(headings, rows[0], [own.column for own in found])
+    photos = [own for own in found if own.column != mask]
     photos = [own for own in photos if _is_plain(headings[own.column])][:1] or photos
+    kept, pictures, findings = _located(sheet, rows, photos)
+    rows = [rows[row] for row in kept]
     cleaned = cache(lambda cell: labels.of_cell(unquoted(cell)))
     columns = {
         heading: [cleaned(row.cell(column)) for row in rows]
         for column, heading in enumerate(headings)
-        if column not in [own.column for own in found]
+        if column != mask and column not in [own.column for own in found]
     }
     columns = {heading: cells for heading, cells in columns.items() if any(cells) or header}
-    for own in masks:
-        files = (own.search(_path(row, own.column)) for row in rows)
-        columns[headings[own.column]] = [file[0] if len(file) == 1 else "" for file in files]
+    if mask is not None:
+        search = next((own.search for own in found if own.column == mask), lambda cell: ())
+        files = columns[Masks.heading] = []
+        for row, picture in zip(rows, pictures, strict=True):
+            # A bare name finds the photo itself, or nothing: masks are not searched by name.
+            named = [file for file in search(_path(row, mask)) if file != picture]
+            paired = not named and row.cell(mask) and finder.masks(sheet).get(picture)
+            files.append(named[0] if named else paired or "")
     if len(photos) > 1:
         columns[ROW] = [f"{sheet.path.stem} {row.line}" for row in rows]
-    kept, pictures, findings = _located(sheet, rows, photos)
     return Listing(
         sheet,
         pictures,
-        [rows[row].line for row in kept],
-        {heading: [cells[row] for row in kept] for heading, cells in columns.items()},
+        [row.line for row in rows],
+        columns,
         {str(number): heading for number, heading in enumerate(headings, 1)},
         header is not None,
         findings,
     )
+
+
+def _mask_column(headings: list[str], row: Row, paths: list[int]) -> int | None:
+    """A further column of files, whose heading or folder speaks of masks."""
+    for column, heading in enumerate(headings):
+        cell = _path(row, column)
+        name = heading if words(heading) else "/".join(cell.split("/")[-2:])
+        files = is_picture(cell) or column in paths
+        if files and says(name, MASK_WORDS) and set(paths) - {column}:
+            return column
+    return None
 
 
 def _path(row: Row, column: int) -> str:
@@ -107,23 +126,21 @@ def _names_picture(row: Row, paths: _Paths) -> bool:
 
 
 def _is_plain(heading: str) -> bool:
-    return bool(words(heading)) and set(words(heading)) <= {*_PATH_WORDS, "name"}
+    return says(heading, _PATH_WORDS) and set(words(heading)) <= {*_PATH_WORDS, "name"}
 
 
 def _path_columns(sheet: Sheet, finder: Finder) -> list[_Paths]:
     """The columns whose values name files. Whole names outrank bare ones, which any number is."""
     sample = sheet.sample
     columns = sorted({column for row in sample for column in row.filled})
-    suffixed = [
-        c for c in columns if any(is_picture(_path(row, c).split("?d=")[-1]) for row in sample)
-    ]
+    suffixed = [c for c in columns if any(is_picture(_path(row, c)) for row in sample)]
     if not suffixed and len(columns) > _TRIED_CELLS:
         columns = columns[:2] + columns[-2:]
     rows = list(sheet.rows()) if suffixed else sample
     found, tried = [], []
     for column in suffixed or columns:
         cells = list(filter(None, (_path(row, column) for row in rows)))
-        headed = [cell for cell in cells[:10] if says(cell, _PATH_WORDS) and _is_plain(cell)]
+        headed = [cell for cell in cells[:10] if _is_plain(cell)]
         if suffixed:
             cells = list(filter(is_picture, cells))
         elif headed:
@@ -135,9 +152,9 @@ def _path_columns(sheet: Sheet, finder: Finder) -> list[_Paths]:
         tried += cells if suffixed or headed else []
         search = finder.search(sheet, cells)
         share = sum(bool(search(cell)) for cell in cells) / len(cells) if search else 0
-        if search and (suffixed or headed or (share > 0.5 and len(cells) > 2)):
-            # A table's own row numbers may name files by chance.
-            worded = not all(map(str.isdecimal, cells[1:]))
+        # A table's own row numbers may name files by chance.
+        worded = not cells[-1].isdecimal()
+        if search and (suffixed or headed or (share > 0.5 and (worded or len(cells) > 2))):
             found.append(((share >= 0.5, worded, bool(headed), share), _Paths(column, search)))
     if found:
         usual = [paths for rank, paths in found if suffixed and rank[0]]
@@ -156,12 +173,11 @@ def _header(sample: list[Row], paths: _Paths) -> Row | None:
     width = Counter(len(row.filled) for row in sample[first:]).most_common(1)
     least = min(2, width[0][0]) if width else 2
     above = [row for row in sample[:first] if len(row.filled) >= least]
-    named = [row for row in above if says(row.cell(paths.column), _PATH_WORDS)]
-    plain = [row for row in named if _is_plain(row.cell(paths.column))]
+    plain = [row for row in above if _is_plain(row.cell(paths.column))]
     # Rows whose pictures are missing may stand between, and those have numbers in their names.
     worded = [row for row in above if not any(map(str.isdecimal, row.cell(paths.column)))]
     wide = [row for row in above if len(row.filled) > 4]
-    return (plain or worded or wide or [None])[-1]  # type: ignore[list-item]
+    return next(reversed(plain or worded or wide), None)
 
 
 def _headings(sheet: Sheet, header: Row | None, rows: list[Row], paths: int) -> list[str]:
@@ -189,20 +205,28 @@ def _located(
 ) -> tuple[list[int], list[str], list[Finding]]:
     """The rows whose pictures were found, those pictures, and the rest."""
     kept, pictures, missing, doubts = [], [], [], []
+    found = [
+        (number, cell, search(cell) if cell else ())
+        for number, row in enumerate(rows)
+        for column, search in columns
+        for cell in [_path(row, column)]
+    ]
+    # Of namesakes, the one is meant that lies with the table's other pictures.
+    usual = {folder_of(files[0]) for _, _, files in found if len(files) == 1}
     meant: dict[str, str] = {}
-    for number, row in enumerate(rows):
-        for column, search in columns:
-            cell = _path(row, column)
-            files = search(cell) if cell else ()
-            if len(files) > 1:
-                doubts.append(f"{sheet}, line {row.line}: {cell} could be {' or '.join(files[:2])}")
-            elif not files:
-                missing.append(f"{sheet}, line {row.line}: {cell or row.cell(row.filled[0])}")
-            elif (other := meant.setdefault(files[0], cell)) != cell and _differ(cell, other):
-                raise sheet.error(row.line, f"{cell} and {other} both lead to {files[0]}")
-            else:
-                kept.append(number)
-                pictures.append(files[0])
+    for number, cell, files in found:
+        row = rows[number]
+        if len(files) > 1:
+            files = [file for file in files if folder_of(file) in usual] or files
+        if len(files) > 1:
+            doubts.append(f"{sheet}, line {row.line}: {cell} could be {' or '.join(files[:2])}")
+        elif not files:
+            missing.append(f"{sheet}, line {row.line}: {cell or row.cell(row.filled[0])}")
+        elif (other := meant.setdefault(files[0], cell)) != cell and _differ(cell, other):
+            raise sheet.error(row.line, f"{cell} and {other} both lead to {files[0]}")
+        else:
+            kept.append(number)
+            pictures.append(files[0])
     if len(doubts) > (1 - NEARLY_ALL) * (len(kept) + len(doubts)):
         raise ValueError(f"{doubts[0]}: give the pictures' folder with --pictures")
     findings = ignored("Rows whose picture is not there, left out", missing)

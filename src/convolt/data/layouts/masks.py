@@ -15,6 +15,7 @@ from convolt.data.layouts.names import (
     STORAGE_WORDS,
     file_name,
     folder_of,
+    holds_pictures,
     is_storage,
     says,
     stem,
@@ -28,7 +29,7 @@ _MARK = re.compile(
     re.IGNORECASE,
 )
 _HOLDER_WORDS = {*MASK_WORDS, *STORAGE_WORDS, "ground", "class", "object"}
-_LOOKED_AT = 4
+_LOOKED_AT = 5
 _MASK_COLOURS = 16
 
 
@@ -42,58 +43,67 @@ class Separated:
 
 def separate(folders: Folders) -> Separated:
     """Masks lie in folders named for them, or beside their photos."""
-    photos: dict[Steps, list[str]] = {}
+    masks, mask_folders = _in_folders(folders)
+    photos = {steps: files for steps, files in folders.items() if steps not in mask_folders}
+    pairs = [pair for files in photos.values() for pair in _namesakes(files)]
+    near = _confirmed(pairs)
+    if files := {mask for _, mask in near}:
+        photos = {at: [file for file in own if file not in files] for at, own in photos.items()}
+    mask_files = [file for steps in mask_folders for file in folders[steps]] + sorted(files)
+    return Separated(photos, dict(reversed(near)) | masks, mask_files)
+
+
+def without_masks(files: list[str]) -> list[str]:
+    """The photos among the pictures of one folder."""
+    return separate({(): files}).photos[()]
+
+
+def _in_folders(folders: Folders) -> tuple[dict[str, str], dict[Steps, None]]:
+    """The masks in folders such as `masks` or `gt`, and those folders."""
+    named: dict[Steps, list[Steps]] = defaultdict(list)
+    for steps in folders:
+        named[tuple(step for step in steps if says(step, MASK_WORDS))].append(steps)
+    partners = Partners({steps: folders[steps] for steps in named.pop((), ())})
     masks: dict[str, str] = {}
-    mask_files: list[str] = []
-    named = {steps for steps in folders if any(says(step, MASK_WORDS) for step in steps)}
-    partners = Partners({steps: own for steps, own in folders.items() if steps not in named})
-    stored = partners.stored_homes if named else set()
-    # A class may well be called "mask". The pictures' content decides, once for each such name.
-    content: dict[Steps, bool] = {}
-    for steps, files in folders.items():
-        if steps in named:
-            pairs = partners.of(steps, files)
-            name = tuple(step for step in steps if says(step, MASK_WORDS))
-            if pairs and name not in content and home(steps) not in stored:
-                content[name] = _are_masks(files) and not _are_masks(list(pairs))
-            if pairs and (home(steps) in stored or content[name]):
-                _add_new(masks, pairs)
-                mask_files += files
-                continue
-        photos[steps], pairs = beside(files, content)
-        masks.update(pairs)
-        if pairs:
-            mask_files += sorted(set(files) - set(photos[steps]))
-    return Separated(photos, masks, mask_files)
+    found: dict[Steps, None] = {}
+    for alike in named.values():
+        paired = {steps: partners.of(steps, folders[steps]) for steps in alike}
+        paired = {steps: pairs for steps, pairs in paired.items() if pairs}
+        pairs = {photo: mask for own in paired.values() for photo, mask in own.items()}
+        # A class may well be called "mask". Then what the pictures show decides.
+        stored = pairs and all(home(steps) in partners.stored_homes for steps in paired)
+        files = [file for steps in alike for file in folders[steps]]
+        photos = list(pairs) or files_of(partners.photos)
+        if stored or (photos and _are_masks(files) and not _are_masks(photos)):
+            masks = pairs | masks
+            found |= dict.fromkeys(alike)
+    return masks, found
 
 
-def beside(
-    files: list[str], content: dict[Steps, bool] | None = None
-) -> tuple[list[str], dict[str, str]]:
-    """One folder's photos, and their masks: `7_mask.png`, or `7.png` beside `7.jpg`."""
-    content = {} if content is None else content
+def _namesakes(files: list[str]) -> Iterator[tuple[str, str]]:
+    """Pairs that may be a photo and its mask: `7.jpg` with `7.png` or `7_mask.png`."""
     stems = list(map(stem, files))
     if len(set(stems)) == len(stems) and not _any_marked(stems):
-        return files, {}
+        return
     alike = defaultdict(list)
     for file, name in zip(files, stems, strict=True):
         alike[_MARK.sub("", name)].append(file)
-    # The pairs by how the two names end, since one look at a few of them settles each kind.
-    kinds: dict[Steps, list[tuple[str, str]]] = defaultdict(list)
     for name, own in alike.items():
-        for photo in (file for file in own if stem(file) == name):
-            for mask in (file for file in own if file != photo):
-                kinds[_ending(photo, name), _ending(mask, name)].append((photo, mask))
-    masks: dict[str, str] = {}
-    mask_files: set[str] = set()
-    for kind, pairs in kinds.items():
-        if kind not in content:
-            photos, others = map(list, zip(*pairs, strict=True))
-            content[kind] = _are_masks(others) and not _are_masks(photos)
-        if content[kind]:
-            _add_new(masks, dict(pairs))
-            mask_files.update(mask for _, mask in pairs)
-    return [file for file in files if file not in mask_files], masks
+        yield from ((a, b) for a in own if stem(a) == name for b in own if a != b)
+
+
+def _confirmed(pairs: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """A look at a few pairs settles all those whose names end alike."""
+    kinds = defaultdict(list)
+    for photo, mask in pairs:
+        kinds[_ending(photo, stem(photo)), _ending(mask, stem(photo))].append((photo, mask))
+    confirmed = []
+    for own in kinds.values():
+        photos, masks = map(list, zip(*own, strict=True))
+        marked = stem(photos[0]) != stem(masks[0])
+        if _are_masks(masks) and (marked or not _are_masks(photos)):
+            confirmed += own
+    return confirmed
 
 
 def home(steps: Steps) -> Steps:
@@ -128,7 +138,7 @@ class Partners:
     @cached_property
     def stored_homes(self) -> set[Steps]:
         """Where a folder of masks would have one named for pictures beside it."""
-        return {home(steps) for steps in self.photos if any(map(_holds_pictures, steps))}
+        return {home(steps) for steps in self.photos if any(map(holds_pictures, steps))}
 
     def _indexes(self, steps: Steps) -> Iterator[tuple[dict[str, list[str]], Callable[[str], str]]]:
         """The nearest photos first, and the plainest likeness of names."""
@@ -137,7 +147,7 @@ class Partners:
                 yield _index(own, key), key
         if steps and (own := self._by_last_step.get(steps[-1])):
             yield _index(own, _unmarked), _unmarked
-        yield self._everywhere, _unmarked
+        yield from self._everywhere
 
     @cached_property
     def _homes(self) -> dict[Steps, list[str]]:
@@ -154,8 +164,8 @@ class Partners:
         return found
 
     @cached_property
-    def _everywhere(self) -> dict[str, list[str]]:
-        return _index(files_of(self.photos), _unmarked)
+    def _everywhere(self) -> list[tuple[dict[str, list[str]], Callable[[str], str]]]:
+        return [(_index(files_of(self.photos), key), key) for key in (_unmarked, _number)]
 
 
 def _index(files: list[str], key: Callable[[str], str]) -> dict[str, list[str]]:
@@ -183,17 +193,8 @@ def _ending(file: str, name: str) -> str:
     return file_name(file).replace(name, "", 1).lower()
 
 
-def _holds_pictures(step: str) -> bool:
-    return says(step, STORAGE_WORDS - {"data", "dataset", "datasets", "files"})
-
-
-def _add_new(masks: dict[str, str], more: dict[str, str]) -> None:
-    for photo, mask in more.items():
-        masks.setdefault(photo, mask)
-
-
 def _are_masks(files: list[str]) -> bool:
-    """Whether a few of them have only some colours, or are flat nearly everywhere."""
+    """Whether most of a sample have only a few colours, or are flat nearly everywhere."""
     flat = []
     for file in files[:: max(1, len(files) // _LOOKED_AT)][:_LOOKED_AT]:
         try:
@@ -202,4 +203,4 @@ def _are_masks(files: list[str]) -> bool:
             continue
         few = len(np.unique(pixels[:: max(1, len(pixels) // 256)])) <= _MASK_COLOURS
         flat.append(few or np.mean(pixels[:, 1:] == pixels[:, :-1]) > 0.85)
-    return bool(flat) and all(flat)
+    return 2 * sum(flat) > len(flat)

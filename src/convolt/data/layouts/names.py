@@ -66,6 +66,11 @@ def is_storage(name: str) -> bool:
     return bool(said & STORAGE_WORDS) and said <= {*STORAGE_WORDS, "part", "all", "raw"}
 
 
+def holds_pictures(name: str) -> bool:
+    """Whether a folder's name speaks of pictures, and not merely of data."""
+    return says(name, STORAGE_WORDS - {"data", "dataset", "datasets", "files"})
+
+
 def are_numbered(names: Collection[str]) -> bool:
     """Whether they differ by their numbers rather than by their words."""
     forms = set(map(words, names))

@@ -95,6 +95,10 @@ def read_tables(tables: list[PathTable], *, name_numbers: bool = False) -> Rows:
     columns = {heading.removeprefix(COLUMN_PREFIX): cells for heading, cells in columns.items()}
     if len(columns) == 1:
         heading = next(iter(columns))
+        if usual := labels.usual_spellings(columns[heading]):
+            columns = {heading: [usual.get(cell, cell) for cell in columns[heading]]}
+            pairs = [f"{name} = {spelling}" for name, spelling in usual.items()]
+            rows.findings.append(Finding("classes", "Labels joined across letter case", pairs))
         names = [name for table in read for name in table.roles.folders]
         if _are_named_by(columns[heading], names, roles.options, name_numbers):
             columns, source = {heading: names}, f"{source}, named as their folders are"
@@ -159,7 +163,16 @@ def _annotation_rows(tables: list[PathTable], kind: type[Annotations], heading: 
         for cell in table.listing.columns[heading]
     ]
     rows.used.extend(files)
-    rows = replace(rows, targets=kind(np.array(files)), source=f"the table {rows.source}")
+    classes = [
+        cell
+        for table in tables
+        for own in table.roles.headed(
+            [other for other in table.listing.columns if other != heading]
+        )
+        for cell in table.listing.columns[own]
+    ]
+    targets = kind(np.array(files), labels.classes_of(np.array(classes, str), ()))
+    rows = replace(rows, targets=targets, source=f"the table {rows.source}")
     return rows.select(_one_row_each(rows, {"": [""] * len(files)})[0])
 
 

@@ -71,6 +71,8 @@ class Rows:
         copied = [
             group or original(file) for group, file in zip(groups, self.pictures, strict=True)
         ]
-        if copied != groups:
+        copies = [own for own, group in zip(copied, groups, strict=True) if own != group]
+        if len(set(copies)) < len(copies):
+            groups = copied
             sources.append("the names of exported copies")
-        return (np.array(copied), " and ".join(sources)) if sources else (None, "")
+        return (np.array(groups), " and ".join(sources)) if sources else (None, "")

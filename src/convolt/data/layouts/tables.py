@@ -19,6 +19,7 @@ from convolt.data.layouts.sheets import NoPictures, Sheet, open_sheets
 from convolt.data.layouts.tree import Steps
 from convolt.data.manifest import PARTS, ReadOptions
 from convolt.findings import Finding, ignored, some
+from convolt.tasks.targets import Annotations
 
 _CLAIMING_WORDS = {*LABEL_WORDS, "metadata", "annotations", "truth", "groundtruth"}
 _OUTPUT_WORDS = ("submission", "prediction", "predictions", "predicted", "probability")
@@ -72,7 +73,7 @@ class Tables:
 
     def labelling(self) -> list[PathTable]:
         """The tables that make one data set together, with that of the training part first."""
-        usable = [table for table in self.listing if _may_label(table)]
+        usable = list(filter(_may_label, self.listing))
         largest = max((len(table.listing.pictures) for table in usable), default=0)
         by_part = defaultdict(list)
         for table in usable:
@@ -142,6 +143,9 @@ def claims_labels(name: str) -> bool:
 
 
 def _may_label(table: PathTable) -> bool:
+    kind = table.roles.options.kind
+    if kind and issubclass(kind, Annotations):
+        return bool(table.roles.annotations())
     try:
         return bool(table.roles.annotations() or table.roles.targets())
     except ValueError as error:

@@ -67,7 +67,7 @@ def _unpack(path: Path, folder: Path) -> None:
                     raise ValueError(f"{path} would unpack outside its folder, to {inner}")
                 member.filename = member.filename.replace("\\", "/")
             folder.mkdir()
-            archive.extractall(folder)
+            archive.extractall(folder, archive.infolist())
     except (OSError, ValueError):
         raise
     except Exception as error:  # Each kind of compression has errors of its own.
