@@ -123,6 +123,13 @@ def test_a_dark_picture_has_the_scale_of_its_call():
     assert_allclose(unit(PixelFormat().conform(x)), x / 65535, 1e-6)
 
 
+def test_copies_in_fewer_bits_are_not_taken_for_dark_pictures():
+    x = DARK.copy()
+    x[-2:, 0, 0] = 255
+    with pytest.raises(ValueError, match="--white"):
+        PixelFormat.of(deep(x, 65000)).conform(deep(x, 4095))
+
+
 def test_a_hot_pixel_is_not_another_depth():
     x = deep(X, 4095).repeat(8, axis=1)
     pixels = PixelFormat.of(x)

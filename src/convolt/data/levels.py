@@ -36,6 +36,8 @@ class Levels(NamedTuple):
     """They have no pixel's type, and too many are too large for pixels of 0–1."""
     stated: int = 0
     """The largest white that a file's header states."""
+    at_high: int = 0
+    """How many samples reach `high`."""
 
     @classmethod
     def of(cls, samples: Array) -> Levels:
@@ -63,7 +65,7 @@ class Levels(NamedTuple):
             sample = block[::16] if block.dtype == np.uint8 else block
             total = float(sample.mean(dtype=np.float64)) * block.size
             own = cls(low, high, dimmest, total, block.size, bool(whole), bool(widened))
-            levels = levels.joined(own)
+            levels = levels.joined(own._replace(at_high=int((peaks == high).sum())))
         return levels._replace(large=large > _MOST_OUTLIERS * lit)
 
     @property
@@ -81,6 +83,7 @@ class Levels(NamedTuple):
             self.widened and other.widened,
             self.large or other.large,
             max(self.stated, other.stated),
+            self.at_high * (self.high >= other.high) + other.at_high * (other.high >= self.high),
         )
 
 

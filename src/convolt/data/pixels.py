@@ -250,6 +250,10 @@ class PixelFormat:
         """Neither far dimmer than any training picture, nor far brighter but for a few values."""
         if levels.high > 2 * max(1, self.brightest) * self.white:
             return levels.mean < 2 * self.mean * self.white
+        # Several pictures that end just where a lesser depth does are copies, and not dark ones.
+        clipped = levels.at_high > 1 and levels.high in _USUAL_WHITES
+        if clipped and 2 * levels.high < min(1, self.brightest) * self.white:
+            return False
         return levels.high <= 0 or 3 * levels.high >= self.dimmest * self.white
 
     def _is_always_deep(self, levels: Levels) -> bool:
