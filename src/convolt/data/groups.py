@@ -53,7 +53,7 @@ def find_groups(
         copies = copies[outlined[copies[:, 0]].any(axis=1)]
         # A small named group may be copies of one frame, whose video has no name.
         small = np.flatnonzero(np.bincount(by_name)[by_name] <= FEW_COPIES)
-        if len(small) < count:
+        if len(rows):  # A named group's mean outline would hide a copy among its pictures.
             copies = np.concatenate([copies, like_copies(outlined)])
             outlined = outlined[small]
         if len(small):
