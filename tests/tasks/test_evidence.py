@@ -76,6 +76,7 @@ def test_numbers_as_people_write_them(texts, values):
     [
         (["950", "1.234"], "1.234 could be thousands or fractions"),
         (["1,234", "2,500"], "thousands or fractions"),
+        (["1.5", "2", "(3.5)"], r"holds \(3.5\)"),
         (["1.5", "2,5"], "both decimal points and decimal commas"),
         ([*(AGES + 0.5), "about 40"], "about 40"),
         (["1.5 kg", "300 g", "2.5 kg"], "in one unit"),
@@ -84,6 +85,13 @@ def test_numbers_as_people_write_them(texts, values):
 def test_doubtful_numbers_are_refused(column, message):
     with pytest.raises(ValueError, match=message):
         read(column, "weight")
+
+
+def test_words_that_may_be_lists_are_not_guessed():
+    column = ["apple", "pie", "apple pie", "ice cream", "hot dog"]
+    with pytest.raises(ValueError, match="--task classification or --task multilabel"):
+        read(column)
+    assert (len(read(column, kind=Labels).classes), len(read(column, kind=Tags).classes)) == (5, 6)
 
 
 def test_several_columns():

@@ -89,6 +89,18 @@ def lists(cells: Collection[str], *, certain: bool = False) -> dict[str, list[st
     return {cell: [cell] if cell else [] for cell in cells} if certain else None
 
 
+def may_be_lists(cells: Collection[str]) -> bool:
+    """Whether, of the cells of several words, a fair few are made of other cells."""
+    return _composed({frozenset(cell.split()) for cell in cells}) >= 1 / 5
+
+
+def _composed(sets: set[frozenset[str]]) -> float:
+    """The share of the sets of several items whose items all occur alone too."""
+    several = [items for items in sets if len(items) > 1]
+    composed = sum(all(frozenset([item]) in sets for item in items) for items in several)
+    return composed / max(1, len(several))
+
+
 def _recombine(found: Collection[list[str]], mark: str) -> bool:
     """Tags recur in many combinations. The words of "red fox" and "grey wolf" do not."""
     sets = {frozenset(items) for items in found if items}
@@ -97,6 +109,8 @@ def _recombine(found: Collection[list[str]], mark: str) -> bool:
     if mark in "|;":
         return recurring > 0
     varied = len(set(map(len, sets))) > 1
+    if _composed(sets) >= 1 / 2:
+        return True
     return varied and (len(sets) > len(uses) or (mark == "," and 2 * recurring >= len(uses)))
 
 

@@ -46,6 +46,9 @@ def of_columns(columns: Columns, kind: Kind = None) -> tuple[Targets, Array]:
         if max(map(len, listed.values())) == 1:
             column = ["".join(listed.get(cell, [])) for cell in column]
             filled = np.array(list(map(bool, column)))
+    elif kind is None and cells.may_be_lists(counts):
+        readings = "names of several words or lists of labels"
+        raise _in_doubt(heading, readings, "classification", "multilabel")
     return Labels(np.array(column)), filled
 
 
@@ -53,10 +56,10 @@ def is_measured(heading: str, counts: Mapping[str, int]) -> bool:
     """Whether a column holds quantities, given how often each of its cells occurs."""
     if not (said := set(cells.words(heading))).isdisjoint(CLASS_WORDS) or not counts:
         return False
-    if _may_be_lists(counts):
+    if _may_be_pairs(counts):
         raise _in_doubt(heading, "fractions or lists of labels", "regression", "multilabel")
     numeric = {cell: count for cell, count in counts.items() if cells.is_number(cell)}
-    mostly = sum(numeric.values()) >= (1 - _FEW_ROWS) * sum(counts.values())
+    mostly = 2 * sum(numeric.values()) > sum(counts.values())
     # Mixed units, or a little text among many numbers, are slips that `_measurements` names.
     if not (values := _numbers(heading, numeric if mostly else counts)):
         return mostly and bool(said & _QUANTITY_WORDS or len(numeric) > _FEW_VALUES)
@@ -116,7 +119,7 @@ def _are_quantities(what: str, said: set[str], values: Array, counts: list[int])
     return True
 
 
-def _may_be_lists(distinct: Collection[str]) -> bool:
+def _may_be_pairs(distinct: Collection[str]) -> bool:
     """Whether "1,2" stands beside "1" and "2", and so may be both of them."""
     pairs = [cell.split(",") for cell in distinct if "," in cell]
     plain = all(cell.replace(",", "", 1).isdecimal() for cell in distinct)
@@ -160,7 +163,8 @@ def _measurements(columns: Columns) -> tuple[Targets, Array]:
         if not (values := _numbers(heading, distinct)):
             odd = [cell for cell in distinct if not cells.is_number(cell)] or distinct
             raise ValueError(
-                f"the column {heading!r} must hold numbers in one unit, and holds {some(odd)}"
+                f"the column {heading!r} must hold numbers in one unit, and holds {some(odd)}. "
+                "If these are classes, choose --task classification"
             )
         table.append([values.get(cell, np.nan) for cell in column])
     numbers = np.array(table).T

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import string
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -19,7 +20,9 @@ UNKNOWN = -1
 
 _NO_VALUE = re.compile(r"#[A-Z/0]+[!?]|#?N/A|n/a|NaN|nan|NULL|null")
 _REFORMATTED_NUMBER = re.compile(r"-?\d+([.,]0+|([.,]\d+)?[eE]\+\d\d)?")
-_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
+_INVISIBLE = dict.fromkeys(map(ord, "\0\u00ad\u200b\u200e\u200f\u2060\ufeff"))
+_FULL_WIDTH = {ord(c) + 0xFEE0: c for c in string.ascii_letters + string.digits + "+-."}
+_PLAIN = _INVISIBLE | _FULL_WIDTH
 
 
 def clean(y: ArrayLike) -> Array:
@@ -67,7 +70,7 @@ def usual_spellings(names: Iterable[str]) -> dict[str, str]:
 
 def plain(label: Label) -> str:
     """Text that looks the same is the same, whatever its spaces, or how macOS spells accents."""
-    return " ".join(unicodedata.normalize("NFC", str(label).translate(_INVISIBLE)).split())
+    return " ".join(unicodedata.normalize("NFC", str(label).translate(_PLAIN)).split())
 
 
 def require_rows(good: Array, fault: str) -> None:
@@ -128,8 +131,8 @@ def _alike(classes: Sequence[Label]) -> dict[str, list[int]]:
 
 
 def _loose(label: Label) -> str:
-    """A name without its letter case, or a number without its zeros: "07" and "7.0" are "7"."""
-    return re.sub(r"^0*(\d+)(\.0*)?$", r"\1", plain(label).casefold())
+    """A name without its case or full stop, or a number without its zeros: "07.0" is "7"."""
+    return re.sub(r"^0*(\d+)(\.0*)?$", r"\1", plain(label).casefold().rstrip("."))
 
 
 def _natural(name: str) -> tuple[list[str | int], str]:
