@@ -2,8 +2,8 @@
 
 python -m benchmarks.loading [--files 300000]
 
-Convolt's times include its check for duplicates and its split. The files have just been written,
-so the system has them in memory.
+Convolt's times include its search for copies and look-alikes, and its split.
+The files have just been written, so the system has them in memory.
 """
 
 import argparse
@@ -95,6 +95,10 @@ def rows(folder: Path, files: int):
     small = jpeg_folders(folder / "small", files, SMALL[:2], different=1000)
     ours, peer = partial(load_dataset, small), partial(read_on_all_cores, small, SMALL[0], False)
     yield compare(f"{files:,} JPEG files of 32×32", ours, peer, folder, cached=True)
+    table = folder / "labels.csv"
+    lines = (f"{path.relative_to(folder)},{path.parent.name}\n" for path in small.glob("*/*"))
+    table.write_text("path,label\n" + "".join(lines), "utf-8")
+    yield compare("the same files, from a table", partial(load_dataset, table), peer, folder, True)
     photos = jpeg_folders(folder / "photos", 100, (4000, 3000), different=10)
     for purpose, read, draft in ("train", load_dataset, True), ("predict", read_pictures, False):
         name = f"100 photos of 12 megapixels to 224×224, to {purpose}"

@@ -7,8 +7,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from convolt.data.files import is_picture, listing
-from convolt.data.layouts import cifar, downloads, idx, masks, npz, zips
+from convolt.data.layouts import cifar, downloads, idx, npz, zips
 from convolt.data.layouts.arrays import from_arrays
 from convolt.data.layouts.collection import Collection, regrouped
 from convolt.data.layouts.finder import Finder
@@ -104,14 +103,7 @@ def _open_table(path: Path, options: ReadOptions) -> Manifest:
         raise tables.faults[0][1]
     rows = regrouped(read_tables(tables.labelling() or tables.listing[:1]), options, tables)
     used = {*rows.pictures, *rows.used}
-    beside = [
-        photo
-        for folder in dict.fromkeys(map(folder_of, rows.pictures))
-        if len(files := list(filter(is_picture, listing(folder or ".")[1])))
-        if not used.issuperset(files)
-        for photo in masks.without_masks(files)
-        if photo not in used
-    ]
+    beside = tables.finder.others(dict.fromkeys(map(folder_of, rows.pictures)), used)
     rows.findings.extend(ignored("Pictures beside these that the table does not list", beside))
     rows.findings.extend(tables.passed_over(used))
     return rows.manifest(str(path))

@@ -6,9 +6,9 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import TypeAlias
 from urllib.parse import unquote
@@ -55,6 +55,15 @@ class Finder:
         home = self.known[0] if self.known else self.folder or sheet.path.parent
         return self._area(home, True).masks
 
+    def others(self, folders: Iterable[str], listed: Set[str]) -> list[str]:
+        """The photos in these folders that are not listed."""
+        found = []
+        for folder in folders:
+            files = self._names(folder or ".").values()
+            if not all(file in listed for file in files):
+                found += without_masks(list(filter(is_picture, files)))
+        return [photo for photo in found if photo not in listed]
+
     def search(self, sheet: Sheet, cells: list[str]) -> Search | None:
         """The first way that finds these cells, or else the one that finds most of them."""
         best, most = None, (0, 0)
@@ -85,14 +94,14 @@ class Finder:
 
     def _follow(self, start: str, cell: str) -> Sequence[str]:
         inner, _, name = cell.rpartition("/")
-        folder, names = self._names(start, inner or "/" * cell.startswith("/"))
-        if name in names:
+        folder = _joined(start, inner or "/" * cell.startswith("/"))
+        if name in (names := self._names(folder)):
             return (names[name],)
         return self._keys(folder).get(_key(name), ())
 
     def _keys_in(self, folder: str) -> dict[str, list[str]]:
         found = defaultdict(list)
-        for photo in without_masks(list(filter(is_picture, self._names(folder, "")[1].values()))):
+        for photo in without_masks(list(filter(is_picture, self._names(folder).values()))):
             found[_key(file_name(photo))].append(photo)
         return found
 
@@ -110,9 +119,10 @@ class Finder:
 
         def search(depth: int, cell: str) -> Sequence[str]:
             index = self._index(area, whole, depth)
-            path = unquote(cell.rpartition("?d=")[2].partition("?")[0])
-            forms = dict.fromkeys([cell, path, _UPLOADED.sub("", path)])
-            found = next(filter(None, (index.get(_tail(form, depth)) for form in forms)), [])
+            if not (found := index.get(_tail(cell, depth), [])):  # It may be a web address.
+                path = unquote(cell.rpartition("?d=")[2].partition("?")[0])
+                forms = (_tail(form, depth) for form in (path, _UPLOADED.sub("", path)))
+                found = next(filter(None, map(index.get, forms)), [])
             if len(found) > 1:
                 found = [file for file in found if is_alike(folder_of(file))] or found
                 last = cell.rpartition("/")[2]
@@ -145,27 +155,31 @@ class Finder:
         return separate(found)
 
 
-def _names_in(start: str, inner: str) -> tuple[str, dict[str, str]]:
-    folder = os.path.normpath(Path(start, inner))
+@lru_cache(4096)
+def _joined(start: str, inner: str) -> str:
+    return os.path.normpath(Path(start, inner))
+
+
+def _names_in(folder: str) -> dict[str, str]:
+    """The files that may be pictures, by name."""
     try:
-        files = listing(folder)[1]
+        files = {file_name(file): file for file in listing(folder)[1]}
     except (OSError, ValueError):
-        files = []
-    return folder, {file_name(file): file for file in files if _may_be_picture(file)}
-
-
-def _may_be_picture(file: str) -> bool:
-    return is_picture(file) or "." not in file_name(file)
+        return {}
+    return {name: file for name, file in files.items() if is_picture(name) or "." not in name}
 
 
 def _tail(path: str, depth: int) -> tuple[str, ...]:
+    if not depth:
+        return (_key(path.rpartition("/")[2]),)
     *folders, name = path.rsplit("/", depth + 1)[-depth - 1 :]
     return *map(_folded, folders), _key(name)
 
 
 def _key(name: str) -> str:
     """A name without its suffix, letter case or leading zeros."""
-    name = name.rpartition(".")[0] if is_picture(name) else labels.of_cell(name)
+    if not name.isdecimal():
+        name = name.rpartition(".")[0] if is_picture(name) else labels.of_cell(name)
     return name.lstrip("0") or "0" if name.isdecimal() else _folded(name)
 
 

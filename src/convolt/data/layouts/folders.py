@@ -67,7 +67,9 @@ def names_at(places: list[Place], level: int) -> list[str]:
 
 
 def groups_at(places: list[Place], level: int, source: str = "") -> Grouping:
-    groups = {picture: name_at(place, level) for place in places for picture in place.pictures}
+    groups: dict[str, str] = {}
+    for place in places:
+        groups |= dict.fromkeys(place.pictures, name_at(place, level))
     return Grouping(groups, source or f"the folders at level {level}")
 
 

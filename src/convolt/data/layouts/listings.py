@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import chain, cycle
 from pathlib import Path
 from typing import NamedTuple
 
@@ -63,46 +65,64 @@ def read_listing(sheet: Sheet, finder: Finder) -> Listing:
     return _read(sheet, finder)
 
 
+@dataclass(frozen=True)
+class _Body:
+    """The rows below the header, which are read a column at a time."""
+
+    lines: list[int]
+    rows: list[tuple[str, ...]]
+
+    @classmethod
+    def of(cls, sheet: Sheet, start: int = 0, header: Row | None = None) -> _Body:
+        """From the line `start` on, and without any repeats of the header."""
+        whole, repeat = cls(*sheet.table), header and tuple(header.cells)
+        first = bisect_left(whole.lines, start)
+        return whole.select([n for n in range(first, len(whole.rows)) if whole.rows[n] != repeat])
+
+    def select(self, numbers: list[int]) -> _Body:
+        return _Body([self.lines[n] for n in numbers], [self.rows[n] for n in numbers])
+
+    def cells(self, column: int) -> list[str]:
+        return [row[column] if column < len(row) else "" for row in self.rows]
+
+    def paths(self, column: int) -> list[str]:
+        return list(map(_as_path, self.cells(column)))
+
+    def labels(self, column: int) -> list[str]:
+        cells = self.cells(column)
+        cleaned = {cell: labels.of_cell(unquoted(cell.strip())) for cell in set(cells)}
+        return [cleaned[cell] for cell in cells]
+
+
 def _read(sheet: Sheet, finder: Finder) -> Listing:
     found = _path_columns(sheet, finder)
     header = _header(sheet.sample, found[0])
-    rows = [row for row in sheet.rows() if not header or row.line > header.line]
-    rows = [row for row in rows if not header or row.cells != header.cells]
-    if not header:  # Titles.
-        first = next(row.line for row in rows if _names_picture(row, found[0]))
-        rows = [row for row in rows if row.line >= first]
-    headings = _headings(sheet, header, rows, found[0].column)
-    mask = _mask_column(headings, rows[0], [own.column for own in found])
+    firsts = (row.line for row in sheet.sample if _names_picture(row, found[0]))
+    body = _Body.of(sheet, header.line + 1 if header else next(firsts, 0), header)
+    headings = _headings(sheet, header, body, found[0].column)
+    searches = dict(found)
+    mask = _mask_column(headings, Row(0, list(body.rows[0])), list(searches))
     photos = [own for own in found if own.column != mask]
     photos = [own for own in photos if _is_plain(headings[own.column])][:1] or photos
-    kept, pictures, findings = _located(sheet, rows, photos)
-    rows = [rows[row] for row in kept]
-    cleaned = cache(lambda cell: labels.of_cell(unquoted(cell)))
+    kept, pictures, findings = _located(sheet, body, photos)
+    body = body.select(kept)
     columns = {
-        heading: [cleaned(row.cell(column)) for row in rows]
+        heading: body.labels(column)
         for column, heading in enumerate(headings)
-        if column != mask and column not in [own.column for own in found]
+        if column != mask and column not in searches
     }
     columns = {heading: cells for heading, cells in columns.items() if any(cells) or header}
     if mask is not None:
-        search = next((own.search for own in found if own.column == mask), lambda cell: ())
         files = columns[Masks.heading] = []
-        for row, picture in zip(rows, pictures, strict=True):
+        for cell, picture in zip(body.paths(mask), pictures, strict=True):
             # A bare name finds the photo itself, or nothing: masks are not searched by name.
-            named = [file for file in search(_path(row, mask)) if file != picture]
-            paired = not named and row.cell(mask) and finder.masks(sheet).get(picture)
+            named = [file for file in searches.get(mask, lambda _: ())(cell) if file != picture]
+            paired = not named and cell and finder.masks(sheet).get(picture)
             files.append(named[0] if named else paired or "")
     if len(photos) > 1:
-        columns[ROW] = [f"{sheet.path.stem} {row.line}" for row in rows]
-    return Listing(
-        sheet,
-        pictures,
-        [row.line for row in rows],
-        columns,
-        {str(number): heading for number, heading in enumerate(headings, 1)},
-        header is not None,
-        findings,
-    )
+        columns[ROW] = [f"{sheet.path.stem} {line}" for line in body.lines]
+    numbers = {str(number): heading for number, heading in enumerate(headings, 1)}
+    return Listing(sheet, pictures, body.lines, columns, numbers, header is not None, findings)
 
 
 def _mask_column(headings: list[str], row: Row, paths: list[int]) -> int | None:
@@ -117,7 +137,11 @@ def _mask_column(headings: list[str], row: Row, paths: list[int]) -> int | None:
 
 
 def _path(row: Row, column: int) -> str:
-    return unquoted(row.cell(column)).replace("\\", "/")
+    return _as_path(row.cell(column))
+
+
+def _as_path(cell: str) -> str:
+    return unquoted(cell.strip()).replace("\\", "/")
 
 
 def _names_picture(row: Row, paths: _Paths) -> bool:
@@ -136,7 +160,10 @@ def _path_columns(sheet: Sheet, finder: Finder) -> list[_Paths]:
     suffixed = [c for c in columns if any(is_picture(_path(row, c)) for row in sample)]
     if not suffixed and len(columns) > _TRIED_CELLS:
         columns = columns[:2] + columns[-2:]
-    rows = list(sheet.rows()) if suffixed else sample
+    rows = sample
+    if suffixed:  # A table's first pictures may all be missing.
+        every = sheet.table[1]
+        rows = [Row(0, list(row)) for row in every[:: len(every) // len(sample)]]
     found, tried = [], []
     for column in suffixed or columns:
         cells = list(filter(None, (_path(row, column) for row in rows)))
@@ -180,18 +207,24 @@ def _header(sample: list[Row], paths: _Paths) -> Row | None:
     return next(reversed(plain or worded or wide), None)
 
 
-def _headings(sheet: Sheet, header: Row | None, rows: list[Row], paths: int) -> list[str]:
+def _headings(sheet: Sheet, header: Row | None, body: _Body, paths: int) -> list[str]:
     """A different name for each column."""
-    width = max(len(row.cells) for row in rows)
     if not header:
-        return [str(number) for number in range(1, width + 1)]
-    longer = [row for row in rows if any(map(str.strip, row.cells[len(header.cells) :]))]
-    if len(longer) == len(rows) and not paths and not says(header.cell(0), _PATH_WORDS):
+        return [str(number + 1) for number in range(max(map(len, body.rows)))]
+
+    def longer(width: int) -> list[int]:
+        rows = zip(body.lines, body.rows, strict=True)
+        return [line for line, row in rows if len(row) > width and "".join(row[width:]).strip()]
+
+    if (
+        len(longer(len(header.cells))) == len(body.rows)
+        and not paths
+        and not says(header.cell(0), _PATH_WORDS)
+    ):
         header = Row(header.line, ["", *header.cells])  # R leaves the rows' names unheaded.
-        longer = [row for row in rows if any(map(str.strip, row.cells[len(header.cells) :]))]
-    if longer:
+    if lines := longer(len(header.cells)):
         problem = "there are more cells than headings: put text with a separator in quotes"
-        raise sheet.error(longer[0].line, problem)
+        raise sheet.error(lines[0], problem)
     names = [labels.plain(unquoted(header.cell(column))) for column in range(len(header.cells))]
     counts = Counter(names)
     return [
@@ -201,32 +234,30 @@ def _headings(sheet: Sheet, header: Row | None, rows: list[Row], paths: int) -> 
 
 
 def _located(
-    sheet: Sheet, rows: list[Row], columns: list[_Paths]
+    sheet: Sheet, body: _Body, columns: list[_Paths]
 ) -> tuple[list[int], list[str], list[Finding]]:
     """The rows whose pictures were found, those pictures, and the rest."""
     kept, pictures, missing, doubts = [], [], [], []
-    found = [
-        (number, cell, search(cell) if cell else ())
-        for number, row in enumerate(rows)
-        for column, search in columns
-        for cell in [_path(row, column)]
-    ]
+    by_row = zip(*(body.paths(own.column) for own in columns), strict=True)
+    cells, searches = list(chain.from_iterable(by_row)), cycle(own.search for own in columns)
+    found = [search(cell) for cell, search in zip(cells, searches, strict=False)]
     # Of namesakes, the one is meant that lies with the table's other pictures.
-    usual = {folder_of(files[0]) for _, _, files in found if len(files) == 1}
+    usual = cache(lambda: {folder_of(files[0]) for files in found if len(files) == 1})
     meant: dict[str, str] = {}
-    for number, cell, files in found:
-        row = rows[number]
+    for number, (cell, files) in enumerate(zip(cells, found, strict=True)):
+        row = number // len(columns)
         if len(files) > 1:
-            files = [file for file in files if folder_of(file) in usual] or files
-        if len(files) > 1:
-            doubts.append(f"{sheet}, line {row.line}: {cell} could be {' or '.join(files[:2])}")
-        elif not files:
-            missing.append(f"{sheet}, line {row.line}: {cell or row.cell(row.filled[0])}")
-        elif (other := meant.setdefault(files[0], cell)) != cell and _differ(cell, other):
-            raise sheet.error(row.line, f"{cell} and {other} both lead to {files[0]}")
-        else:
-            kept.append(number)
+            files = [file for file in files if folder_of(file) in usual()] or files
+        if len(files) == 1:
+            if (other := meant.setdefault(files[0], cell)) != cell and _differ(cell, other):
+                raise sheet.error(body.lines[row], f"{cell} and {other} both lead to {files[0]}")
+            kept.append(row)
             pictures.append(files[0])
+        elif files:
+            problem = f"{cell} could be {files[0]} or {files[1]}"
+            doubts.append(str(sheet.error(body.lines[row], problem)))
+        else:
+            missing.append(str(sheet.error(body.lines[row], cell or "no name")))
     if len(doubts) > (1 - NEARLY_ALL) * (len(kept) + len(doubts)):
         raise ValueError(f"{doubts[0]}: give the pictures' folder with --pictures")
     findings = ignored("Rows whose picture is not there, left out", missing)

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
@@ -23,6 +24,10 @@ from convolt.data.layouts.names import (
 )
 from convolt.data.layouts.tree import Folders, Steps, files_of
 from convolt.data.pictures import read_image
+
+Key: TypeAlias = Callable[[str], str]
+Index: TypeAlias = dict[str, list[str]]
+"""Files by their key."""
 
 _MARK = re.compile(
     rf"[\W_]+({'|'.join(MASK_WORDS)})(?:[\W_]*\d{{1,2}})?$|^({'|'.join(MASK_WORDS)})[\W_]+",
@@ -62,7 +67,9 @@ def _in_folders(folders: Folders) -> tuple[dict[str, str], dict[Steps, None]]:
     """The masks in folders such as `masks` or `gt`, and those folders."""
     named: dict[Steps, list[Steps]] = defaultdict(list)
     for steps in folders:
-        named[tuple(step for step in steps if says(step, MASK_WORDS))].append(steps)
+        named[
+            tuple(word for step in steps if says(step, MASK_WORDS) for word in words(step))
+        ].append(steps)
     partners = Partners({steps: folders[steps] for steps in named.pop((), ())})
     masks: dict[str, str] = {}
     found: dict[Steps, None] = {}
@@ -140,13 +147,13 @@ class Partners:
         """Where a folder of masks would have one named for pictures beside it."""
         return {home(steps) for steps in self.photos if any(map(holds_pictures, steps))}
 
-    def _indexes(self, steps: Steps) -> Iterator[tuple[dict[str, list[str]], Callable[[str], str]]]:
+    def _indexes(self, steps: Steps) -> Iterator[tuple[Index, Key]]:
         """The nearest photos first, and the plainest likeness of names."""
         if own := self._homes.get(home(steps)):
             for key in (stem, _unmarked, _number):
                 yield _index(own, key), key
-        if steps and (own := self._by_last_step.get(steps[-1])):
-            yield _index(own, _unmarked), _unmarked
+        if steps and steps[-1] in self._by_last_step:
+            yield self._by_last_step[steps[-1]], _unmarked
         yield from self._everywhere
 
     @cached_property
@@ -157,18 +164,20 @@ class Partners:
         return homes
 
     @cached_property
-    def _by_last_step(self) -> dict[str, list[str]]:
+    def _by_last_step(self) -> dict[str, Index]:
+        """`ground_truth/crack` goes with `test/crack`."""
         found: dict[str, list[str]] = defaultdict(list)
         for steps, files in self.photos.items():
-            found["".join(steps[-1:])] += files if steps and not is_storage(steps[-1]) else []
-        return found
+            if steps and not is_storage(steps[-1]):
+                found[steps[-1]] += files
+        return {step: _index(files, _unmarked) for step, files in found.items()}
 
     @cached_property
-    def _everywhere(self) -> list[tuple[dict[str, list[str]], Callable[[str], str]]]:
+    def _everywhere(self) -> list[tuple[Index, Key]]:
         return [(_index(files_of(self.photos), key), key) for key in (_unmarked, _number)]
 
 
-def _index(files: list[str], key: Callable[[str], str]) -> dict[str, list[str]]:
+def _index(files: list[str], key: Key) -> Index:
     index = defaultdict(list)
     for file in files:
         index[key(file)].append(file)

@@ -54,7 +54,7 @@ class PathTable:
                     problem = f"the part must be train, validation or test, not {cell!r}"
                     raise listing.sheet.error(line, problem)
             return [parts[cell] for cell in listing.columns[heading]]
-        if self.part:
+        if self.part or not any(place.part for place in self.places):
             return [self.part] * len(listing.pictures)
         own = {picture: place.part for place in self.places for picture in place.pictures}
         return [own[picture] for picture in listing.pictures]
@@ -109,9 +109,10 @@ def read_tables(tables: list[PathTable], *, name_numbers: bool = False) -> Rows:
         raise ValueError(f"{roles.table}: {error}") from None
     if not (kept & labelled).any():
         raise Unlabelled(f"no picture in {roles.table} has a label")
-    lines = [(table.listing.sheet, line) for table in read for line in table.listing.lines]
+    sheets = [table.listing.sheet for table in read for _ in table.listing.lines]
+    lines = [line for table in read for line in table.listing.lines]
     gaps = np.flatnonzero(kept & ~labelled).tolist()
-    items = [f"{lines[row][0]}, line {lines[row][1]}: {rows.pictures[row]}" for row in gaps]
+    items = [f"{sheets[row]}, line {lines[row]}: {rows.pictures[row]}" for row in gaps]
     rows.findings.extend(ignored("Rows without a label, left out", items))
     rows.used.extend(rows.pictures[row] for row in gaps)
     grouping = _folder_groups(read, targets)
@@ -224,8 +225,10 @@ def _one_row_each(rows: Rows, columns: dict[str, list[str]]) -> tuple[Array, dic
 def _folder_groups(tables: list[PathTable], targets: Targets) -> Grouping | None:
     """Subfolders inside folders that agree with the labels, or folders named for groups."""
     pictures = [picture for table in tables for picture in table.listing.pictures]
-    found = folders.nested(places(by_folder(pictures)), ReadOptions())
-    for level in (1, 2) if found and isinstance(targets, Labels) else ():
+    found = places(by_folder(pictures)) if len(tables) > 1 else tables[0].places
+    found = folders.nested(found, ReadOptions())
+    deepest = max((len(place.levels) for place in found), default=0)
+    for level in range(1, deepest + 1) if deepest > 1 and isinstance(targets, Labels) else ():
         names = _by_picture(found, level)
         if agree([names.get(picture, "") for picture in pictures], targets.values.tolist()):
             return folders.groups_around(found, level)

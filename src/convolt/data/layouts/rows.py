@@ -38,6 +38,8 @@ class Rows:
 
     def select(self, kept: Array) -> Rows:
         """Only the rows that are marked true."""
+        if kept.all():
+            return self
         rows = np.flatnonzero(kept).tolist()
         pictures, parts = ([column[row] for row in rows] for column in (self.pictures, self.parts))
         return replace(self, pictures=pictures, targets=self.targets.select(kept), parts=parts)

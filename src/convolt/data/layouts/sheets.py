@@ -70,6 +70,15 @@ class Sheet(ABC):
             return rows
         raise NoPictures(f"{self} is empty")
 
+    @cached_property
+    def table(self) -> tuple[list[int], list[tuple[str, ...]]]:
+        """The line and the cells of every row. Unlike lists, tuples cost the collector nothing."""
+        lines, cells = [], []
+        for row in self.rows():
+            lines.append(row.line)
+            cells.append(tuple(row.cells))
+        return lines, cells
+
     def error(self, line: int, problem: str) -> ValueError:
         return ValueError(f"{self}, line {line}: {problem}")
 
