@@ -73,7 +73,7 @@ def test_features_of_negatives_tell_them_where_pixels_cannot():
 def test_held_back_pictures_correct_for_learning_by_heart(clothes):
     random = np.random.default_rng(0)
     features = np.eye(128, dtype=np.float32)[np.arange(1000) % 4]
-    features += random.random((1000, 128)) * np.where(np.arange(1000) < 300, 0.01, 0.02)[:, None]
+    features += random.random((1000, 128)) * np.where(np.arange(1000) < 300, 0.01, 0.04)[:, None]
     x = clothes[:1000]
     alone = Familiarity.of(features[:300], x[:300])
     corrected = Familiarity.of(features[:300], x[:300], None, features[300:310], x[300:310])

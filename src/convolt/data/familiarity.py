@@ -36,6 +36,8 @@ _STRANGE_SHARE, _NEGATIVE_SHARE = 0.016, 0.004
 """The shares of the model's own pictures that may pass each limit."""
 _CAUTIOUS_LIMIT, _HALF_TRUSTED = 3.4, 50
 """A limit that was measured on few pictures is drawn towards this one: halfway, on so many."""
+_LEAST_SPREAD = 0.3
+"""Of a logarithm. Where all pictures are much alike, slight differences must not look vast."""
 _ROWS_AT_ONCE = 1024
 
 
@@ -189,7 +191,7 @@ class Familiarity:
 
     def _calibrated(self, signs: Array, opposite_signs: Array) -> Familiarity:
         usual, high = np.quantile(signs[:, :-1], [0.5, 0.9], axis=0)
-        scaled = replace(self, usual=usual, spread=np.maximum(high - usual, 1e-3))
+        scaled = replace(self, usual=usual, spread=np.maximum(high - usual, _LEAST_SPREAD))
         strangeness, inversion = scaled._combined(signs).T
         # Where negatives lie far off, a limit halfway to them costs nothing.
         halfway = (np.median(inversion) + np.median(opposite_signs[:, -1])) / 2

@@ -57,7 +57,8 @@ def whitening(points: Array) -> Array:
 
 
 def _scale(points: Array) -> Array:
-    return np.asarray(points.std(axis=0) + 0.005)
+    """What never varied among a few points may still vary in the next."""
+    return np.asarray(points.std(axis=0) + 0.005 + 0.5 / len(points))
 
 
 def _ridge(points: Array) -> float:
