@@ -1,5 +1,6 @@
 import cProfile
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +16,8 @@ from convolt.data import (
     read_image,
     read_pictures,
 )
+
+from needs import needs_links
 
 SHAPE = (6, 8, 3)
 
@@ -37,7 +40,7 @@ def test_pictures_labels_and_names_stay_together_through_the_split(fill):
     assert data.test is None
     for part in data.parts:
         assert np.array_equal(part.pictures, [read_image(name) for name in part.names])
-        assert labels_of(part) == [name.split("/")[-2] for name in part.names]
+        assert labels_of(part) == [Path(name).parent.name for name in part.names]
 
 
 def test_a_class_missing_from_a_part_shifts_nothing(fill):
@@ -66,6 +69,7 @@ def test_capital_and_small_letters_can_be_two_classes(noise):
     assert items(data.findings, "classes") == ["A and a"]
 
 
+@needs_links
 def test_unreadable_pictures_are_all_named_and_left_out(fill):
     root = fill("a", "b", "c", count=8)
     bad = [root / "a/1.png", *(root / "b").iterdir()]
@@ -91,8 +95,10 @@ def test_duplicates_across_parts_and_conflicts_are_reported(fill, save):
     save("test/a/copy.bmp", read_image(root / "train/a/0.png"))
     shutil.copy(root / "train/a/1.png", root / "train/b/wrong.png")
     findings = load_dataset(root).findings
-    assert items(findings, "duplicates") == [f"{root}/train/a/0.png = {root}/test/a/copy.bmp"]
-    conflict = f"{root}/train/a/1.png (a) = {root}/train/b/wrong.png (b)"
+    assert items(findings, "duplicates") == [
+        f"{root / 'train/a/0.png'} = {root / 'test/a/copy.bmp'}"
+    ]
+    conflict = f"{root / 'train/a/1.png'} (a) = {root / 'train/b/wrong.png'} (b)"
     assert items(findings, "conflicts") == [conflict]
 
 

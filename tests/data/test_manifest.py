@@ -35,6 +35,20 @@ def test_annotations_survive_saving(fill, mask, write, rows, name, text):
     assert (rows("out.csv"), open_dataset(root / "out.csv").kind) == (expected, manifest.kind)
 
 
+def test_a_manifest_never_replaces_a_table_of_the_data(fill, write):
+    root, table = fill("img"), write("labels.csv", "0.png,a", "1.png,b")
+    with pytest.raises(ValueError, match="part of the data"):
+        open_dataset(root).save(table)
+    assert table.read_bytes() == b"0.png,a\n1.png,b\n"
+
+
+@pytest.mark.parametrize("option", ["label", "group", "level", "pattern"])
+def test_an_option_without_effect_is_refused(fill, option):
+    for data in (DEMO, open_dataset(fill("a", "b"))):
+        with pytest.raises(ValueError, match=f"--{option} does not apply"):
+            open_dataset(data, **{option: "1"})
+
+
 def test_arrays_have_no_files_to_list(tmp_path):
     with pytest.raises(ValueError, match="no files to list"):
         open_dataset(DEMO).save(tmp_path / "out.csv")

@@ -31,9 +31,11 @@ def listing(folder: PathLike) -> tuple[list[str], list[str]]:
         for entry in entries:
             if entry.name.startswith(".") or entry.name.lower() in _LITTER:
                 continue
-            if entry.is_dir():
+            if entry.is_symlink():  # `entry.is_dir` raises an error on a link to itself.
+                (folders if Path(entry).is_dir() else files).append(entry.path)
+            elif entry.is_dir():
                 folders.append(entry.path)
-            elif entry.is_file() or entry.is_symlink():
+            elif entry.is_file():
                 files.append(entry.path)
     return sorted(folders), sorted(files)
 

@@ -57,6 +57,10 @@ class ReadOptions:
         return None if self.task is None else kind_of(self.task)
 
     @property
+    def ungrouped(self) -> bool:
+        return str(self.group or "").lower() == "none"
+
+    @property
     def levels(self) -> list[int]:
         found = [] if self.level is None else str(self.level).split(",")
         if not all(re.fullmatch(r" *-?[1-9]\d? *", level) for level in found):
@@ -184,6 +188,10 @@ class Manifest:
             raise ValueError(f"the manifest is a CSV file, so {path} must end in .csv")
         if not isinstance(self._first.pictures, list):
             raise ValueError(f"{self.location} holds arrays of pixels, and no files to list")
+        if Path(path).exists() and Path(path).resolve().is_relative_to(
+            Path(self.location).resolve()
+        ):
+            raise ValueError(f"{path} is part of the data: choose another path to write to")
         inside = os.path.join(Path(path).absolute().parent, "")  # noqa: PTH118
 
         def short(file: object) -> str:

@@ -2,6 +2,8 @@ import pytest
 
 from convolt.data import load_dataset, open_dataset
 
+from needs import needs_links
+
 
 def found(root):
     """Each part's classes."""
@@ -90,6 +92,13 @@ def test_tables_of_parts_keep_the_test_pictures_of_class_folders_out_of_training
 def test_other_arrangements_are_explained(fill, folders, message):
     with pytest.raises(ValueError, match=message):
         load_dataset(fill(*folders.split()))
+
+
+@needs_links
+def test_a_link_to_itself_is_named_as_unreadable(fill):
+    link = fill("a", "b") / "a" / "loop.png"
+    link.symlink_to(link)
+    assert "loop.png" in str(load_dataset(link.parent.parent, validation=0).findings[0])
 
 
 def test_a_missing_path_lists_the_layouts(tmp_path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from convolt.data.layouts.collection import Collection, regrouped
 from convolt.data.layouts.finder import Finder
 from convolt.data.layouts.names import file_name, folder_of
 from convolt.data.layouts.path_tables import read_tables
-from convolt.data.layouts.pixel_tables import read_pixel_tables
+from convolt.data.layouts.pixel_tables import PIXEL_TABLE, read_pixel_tables
 from convolt.data.layouts.sheets import is_table
 from convolt.data.layouts.tables import Tables
 from convolt.data.layouts.tree import Tree, files_of
@@ -27,6 +28,7 @@ __all__ = ["DEMO", "from_arrays", "open_dataset"]
 DEMO = Path(__file__).parent.parent / "sample" / "fashion-mnist.npz"
 """7,000 pictures of Fashion-MNIST, in a train and a test part."""
 
+_LOCATING = ("label", "group", "level", "pattern", "pictures")
 _LAYOUTS = (
     "DATA is a folder or zip of class folders, a table (CSV, .xlsx or JSON), IDX files, an .npz "
     f"file, CIFAR's binary batches, or one of the names {', '.join(downloads.DATA_SETS)}"
@@ -43,15 +45,36 @@ def open_dataset(data: PathLike | Manifest, **options: Any) -> Manifest:
     for name in options.keys() - known:
         raise TypeError(f"there is no option {name!r} for reading data{suggestion(name, known)}")
     chosen = ReadOptions(**options)
-    manifest = data if isinstance(data, Manifest) else replace(_open(data, chosen), options=chosen)
+    if isinstance(data, Manifest):
+        manifest = data
+        later = {
+            name: value for name, value in options.items() if value != vars(data.options)[name]
+        }
+        _refuse(ReadOptions(**later), _LOCATING, "data that has been opened already")
+    else:
+        manifest = _open(data, chosen)
     if chosen.kind and chosen.kind.task != manifest.task:
         raise ValueError(
             f"{manifest.location} has {manifest.kind.meaning} for its pictures, which suits "
             f"{manifest.task}, not {chosen.task}"
         )
-    if chosen.white not in (None, manifest.options.white):
-        return replace(manifest, options=replace(manifest.options, white=chosen.white))
-    return manifest
+    if manifest is data:
+        white = manifest.options.white if chosen.white is None else chosen.white
+        return replace(manifest, options=replace(manifest.options, white=white))
+    if chosen.ungrouped:
+        parts = {name: replace(own, groups=None) for name, own in manifest.parts.items()}
+        manifest = replace(manifest, parts=parts, grouping="")
+    elif not isinstance(next(iter(manifest.parts.values())).pictures, list):
+        unused = [name for name in _LOCATING if (name, manifest.source) != ("label", PIXEL_TABLE)]
+        _refuse(chosen, unused, f"pixels in {manifest.source}")
+    return replace(manifest, options=chosen)
+
+
+def _refuse(options: ReadOptions, names: Iterable[str], data: str) -> None:
+    """An option that has no effect would mislead."""
+    for name in names:
+        if getattr(options, name) is not None:
+            raise ValueError(f"--{name} does not apply to {data}")
 
 
 def _open(data: PathLike, options: ReadOptions) -> Manifest:
@@ -94,6 +117,7 @@ def _open_file(path: Path, options: ReadOptions) -> Manifest:
 
 
 def _open_table(path: Path, options: ReadOptions) -> Manifest:
+    _refuse(options, ["level"], "a table: give the path of the folder")
     tables = Tables(path, Finder(options.pictures), options).read([((), str(path))])
     if tables.pixels and not tables.listing:
         manifest = read_pixel_tables(path, tables.pixels, options)

@@ -202,8 +202,8 @@ class Collection:
 def regrouped(rows: Rows, options: ReadOptions, tables: Tables) -> Rows:
     """With the groups that an option names, or that a table gives beside labels from elsewhere."""
     group = str(options.group or "")
-    if group.lower() == "none":
-        return replace(rows, grouping=None)
+    if options.ungrouped:
+        return rows
     if grouping := file_names.pattern_groups(rows.pictures, options):
         return replace(rows, grouping=grouping)
     if groupings := list(filter(None, (table.groups(rows.columns) for table in tables.listing))):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -19,7 +20,8 @@ from convolt.data.manifest import ReadOptions
 from convolt.findings import Finding, ignored, some
 from convolt.graph import Array
 from convolt.tasks import evidence, labels
-from convolt.tasks.targets import COLUMN_PREFIX, Annotations, Labels, Masks, Targets, kind_of
+from convolt.tasks.evidence import Columns, Kind
+from convolt.tasks.targets import COLUMN_PREFIX, Annotations, Labels, Masks, Tags, Targets, kind_of
 
 _MANY_REPEATS = 0.1
 
@@ -80,6 +82,38 @@ def read_tables(tables: list[PathTable], *, name_numbers: bool = False) -> Rows:
     if kind and issubclass(kind, Annotations):
         raise Unlabelled(f"{roles.table} has no column of {kind.meaning}")
     headings = roles.targets()
+    tables, columns, findings = _gathered(tables, headings)
+    rows = _rows(tables, headings, findings)
+    source = f"the column{'s' * (len(headings) > 1)} {some(headings)} of {rows.source}"
+    if len(columns) == 1:
+        ((heading, cells),) = columns.items()
+        names = [name for table in tables for name in table.roles.folders]
+        if _are_named_by(cells, names, roles.options, name_numbers):
+            columns, source = {heading: names}, f"{source}, named as their folders are"
+        elif usual := labels.usual_spellings(cells):
+            columns = {heading: [usual.get(cell, cell) for cell in cells]}
+            pairs = [f"{name} = {spelling}" for name, spelling in usual.items()]
+            rows.findings.append(Finding("classes", "Labels joined across letter case", pairs))
+    try:
+        targets, kept, labelled = _targets(rows, columns, kind)
+    except ValueError as error:
+        raise ValueError(f"{roles.table}: {error}") from None
+    if not (kept & labelled).any():
+        raise Unlabelled(f"no picture in {roles.table} has a label")
+    sheets = [table.listing.sheet for table in tables for _ in table.listing.lines]
+    lines = [line for table in tables for line in table.listing.lines]
+    gaps = np.flatnonzero(kept & ~labelled).tolist()
+    items = [f"{sheets[row]}, line {lines[row]}: {rows.pictures[row]}" for row in gaps]
+    rows.findings.extend(ignored("Rows without a label, left out", items))
+    rows.used.extend(rows.pictures[row] for row in gaps)
+    grouping = _folder_groups(tables, targets)
+    return replace(rows, targets=targets, source=source, grouping=grouping).select(kept & labelled)
+
+
+def _gathered(
+    tables: list[PathTable], headings: list[str]
+) -> tuple[list[PathTable], Columns, list[Finding]]:
+    """The tables that have these columns, and all their cells."""
     columns: dict[str, list[str]] = {heading: [] for heading in headings}
     read, findings = [], []
     for table in tables:
@@ -90,33 +124,7 @@ def read_tables(tables: list[PathTable], *, name_numbers: bool = False) -> Rows:
             findings.append(Finding("ignored", f"{error}, and is left out"))
         else:
             read.append(table)
-    rows = _rows(read, headings, findings)
-    source = f"the column{'s' * (len(headings) > 1)} {some(headings)} of {rows.source}"
-    columns = {heading.removeprefix(COLUMN_PREFIX): cells for heading, cells in columns.items()}
-    if len(columns) == 1:
-        heading = next(iter(columns))
-        if usual := labels.usual_spellings(columns[heading]):
-            columns = {heading: [usual.get(cell, cell) for cell in columns[heading]]}
-            pairs = [f"{name} = {spelling}" for name, spelling in usual.items()]
-            rows.findings.append(Finding("classes", "Labels joined across letter case", pairs))
-        names = [name for table in read for name in table.roles.folders]
-        if _are_named_by(columns[heading], names, roles.options, name_numbers):
-            columns, source = {heading: names}, f"{source}, named as their folders are"
-    kept, columns = _one_row_each(rows, columns)
-    try:
-        targets, labelled = evidence.of_columns(columns, kind)
-    except ValueError as error:
-        raise ValueError(f"{roles.table}: {error}") from None
-    if not (kept & labelled).any():
-        raise Unlabelled(f"no picture in {roles.table} has a label")
-    sheets = [table.listing.sheet for table in read for _ in table.listing.lines]
-    lines = [line for table in read for line in table.listing.lines]
-    gaps = np.flatnonzero(kept & ~labelled).tolist()
-    items = [f"{sheets[row]}, line {lines[row]}: {rows.pictures[row]}" for row in gaps]
-    rows.findings.extend(ignored("Rows without a label, left out", items))
-    rows.used.extend(rows.pictures[row] for row in gaps)
-    grouping = _folder_groups(read, targets)
-    return replace(rows, targets=targets, source=source, grouping=grouping).select(kept & labelled)
+    return read, {name.removeprefix(COLUMN_PREFIX): own for name, own in columns.items()}, findings
 
 
 def _wants_annotations(roles: Roles, found: type[Annotations]) -> bool:
@@ -132,49 +140,40 @@ def _wants_annotations(roles: Roles, found: type[Annotations]) -> bool:
 
 def _rows(tables: list[PathTable], headings: list[str], findings: list[Finding]) -> Rows:
     """All but the targets, which are left empty."""
-    first = tables[0]
-    part = first.roles.part()
-    taken = {*headings, first.roles.group(headings), part and part[0], ROW, "task"}
-    unused = [h for h, cells in first.listing.columns.items() if h not in taken and any(cells)]
-    findings = findings + [finding for table in tables for finding in table.listing.findings]
+    listings, roles = [table.listing for table in tables], tables[0].roles
+    part = roles.part()
+    taken = {*headings, roles.group(headings), part and part[0], ROW, "task"}
+    unused = [name for name, cells in roles.columns.items() if name not in taken and any(cells)]
+    findings = findings + [finding for listing in listings for finding in listing.findings]
+    findings += ignored("Columns that are not used, which --label or --group can name", unused)
+    names = dict.fromkeys(own.sheet.title or own.sheet.path.name for own in listings)
     return Rows(
-        [picture for table in tables for picture in table.listing.pictures],
+        [picture for listing in listings for picture in listing.pictures],
         Labels(np.arange(0)),
         [part for table in tables for part in table.parts()],
-        some(
-            list(
-                {table.listing.sheet.title or table.listing.sheet.path.name: 0 for table in tables}
-            )
-        ),
-        None,
-        findings + ignored("Columns that are not used, which --label or --group can name", unused),
-        [str(table.listing.sheet) for table in tables],
-        headings,
+        some(list(names)),
+        findings=findings,
+        used=[str(listing.sheet) for listing in listings],
+        columns=headings,
     )
 
 
 def _annotation_rows(tables: list[PathTable], kind: type[Annotations], heading: str) -> Rows:
     """Boxes and polygons stay in their table, unless it names a file of them."""
     tables = [table for table in tables if heading in table.listing.columns]
-    rows, named = _rows(tables, [heading], []), heading == kind.heading
-    files = [
-        cell if is_picture(cell) else cell and str(path.parent / cell if named else path)
-        for table in tables
-        for path in [table.listing.sheet.path]
-        for cell in table.listing.columns[heading]
-    ]
+    files, classes = [], []
+    for table in tables:
+        path, columns = table.listing.sheet.path, dict(table.listing.columns)
+        for cell in columns.pop(heading):
+            file = path.parent / cell if heading == kind.heading else path
+            files.append(cell if is_picture(cell) or not cell else str(file))
+        classes += [cell for own in table.roles.headed(list(columns)) for cell in columns[own]]
+    rows = _rows(tables, [heading], [])
     rows.used.extend(files)
-    classes = [
-        cell
-        for table in tables
-        for own in table.roles.headed(
-            [other for other in table.listing.columns if other != heading]
-        )
-        for cell in table.listing.columns[own]
-    ]
     targets = kind(np.array(files), labels.classes_of(np.array(classes, str), ()))
-    rows = replace(rows, targets=targets, source=f"the table {rows.source}")
-    return rows.select(_one_row_each(rows, {"": [""] * len(files)})[0])
+    firsts = _first_rows(rows, {})
+    kept = np.isin(np.arange(len(files)), [own[()] for own in firsts])
+    return replace(rows, targets=targets, source=f"the table {rows.source}").select(kept)
 
 
 def _same_columns(table: PathTable, headings: list[str]) -> dict[str, list[str]]:
@@ -192,7 +191,9 @@ def _same_columns(table: PathTable, headings: list[str]) -> dict[str, list[str]]
     raise Unlabelled(f"{table.listing.sheet} has no column {some(headings)}")
 
 
-def _are_named_by(cells: list[str], names: list[str], options: ReadOptions, usual: bool) -> bool:
+def _are_named_by(
+    cells: Sequence[str], names: list[str], options: ReadOptions, usual: bool
+) -> bool:
     if not (all(map(str.isdecimal, set(cells))) and agree(cells, names)):
         return False
     if options.classes:
@@ -200,26 +201,35 @@ def _are_named_by(cells: list[str], names: list[str], options: ReadOptions, usua
     return usual and options.kind in (None, Labels) and not are_numbered(set(names))
 
 
-def _one_row_each(rows: Rows, columns: dict[str, list[str]]) -> tuple[Array, dict[str, list[str]]]:
-    """Rows that repeat are read once. If many pictures have several labels, those make a list."""
+def _targets(rows: Rows, columns: Columns, kind: Kind) -> tuple[Targets, Array, Array]:
+    """The targets, the rows that repeat no other, and the rows that have a target.
+
+    If many pictures have rows with different labels, each picture has all of its own.
+    """
     kept = np.ones(len(rows.pictures), bool)
-    if len(set(rows.pictures)) == len(kept):
-        return kept, columns
-    answers: dict[tuple[str, str], dict[tuple[str, ...], int]] = defaultdict(dict)
-    for row, (picture, part, *cells) in enumerate(
-        zip(rows.pictures, rows.parts, *columns.values(), strict=True)
-    ):
-        kept[row] = answers[picture, part].setdefault(tuple(cells), row) == row
-    several = [own for own in answers.values() if len(own) > 1]
-    (heading, column), *more = columns.items()
-    fractions = any("." in cell and cell.replace(".", "").isdecimal() for cell in set(column))
-    if more or fractions or len(several) <= max(1, _MANY_REPEATS * len(answers)):
-        return kept, columns
-    column = list(column)
-    for own in several:
-        first, *rest = own.values()
-        column[first], kept[rest] = "|".join(cells[0] for cells in own), False
-    return kept, {heading: column}
+    if len(set(rows.pictures)) < len(kept):
+        firsts = _first_rows(rows, columns)
+        kept = np.isin(np.arange(len(kept)), [row for own in firsts for row in own.values()])
+        many = sum(len(own) > 1 for own in firsts) > max(1, _MANY_REPEATS * len(firsts))
+        (heading, column), *more = columns.items()
+        likely = kind is None and many and not evidence.is_measured(heading, Counter(column))
+        if not more and (likely or kind is Tags):
+            column = list(column)
+            for own in firsts:
+                first, *rest = own.values()
+                column[first], kept[rest] = "|".join(cells[0] for cells in own), False
+            columns, kind = {heading: column}, Tags
+    targets, labelled = evidence.of_columns(columns, kind)
+    return targets, kept, labelled
+
+
+def _first_rows(rows: Rows, columns: Columns) -> list[dict[tuple[str, ...], int]]:
+    """For each picture of each part, the first row that has each of its answers."""
+    firsts: dict[tuple[str, str], dict[tuple[str, ...], int]] = defaultdict(dict)
+    table = zip(rows.pictures, rows.parts, *columns.values(), strict=True)
+    for row, (picture, part, *cells) in enumerate(table):
+        firsts[picture, part].setdefault(tuple(cells), row)
+    return list(firsts.values())
 
 
 def _folder_groups(tables: list[PathTable], targets: Targets) -> Grouping | None:

@@ -25,6 +25,8 @@ from convolt.findings import Finding, ignored, some
 from convolt.graph import Array
 from convolt.tasks.labels import of_cell
 
+PIXEL_TABLE = "a table"
+
 _BLOCK_CELLS = 2**18
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _POINTED = re.compile(r"\d*\.\d*")
@@ -61,7 +63,7 @@ def read_pixel_tables(location: Path, sheets: list[Sheet], options: ReadOptions)
             findings.append(Finding("ignored", f"{error}, and is left out"))
     if not parts:
         raise ValueError(f"no table in {location} has a column of labels")
-    manifest = from_numbers(str(location), parts, options, source="a table of pixels")
+    manifest = from_numbers(str(location), parts, options, source=PIXEL_TABLE)
     manifest.findings.extend(findings)
     return manifest
 
