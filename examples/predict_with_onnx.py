@@ -42,14 +42,12 @@ def resized(image, size, rule):
 
 
 def scale(image, rule):
-    """The factor from the picture's values to those of the model."""
-    if image.mode != "F":
-        return rule["white"] / 65535 / 255
-    return 1 / 4095 if rule["eight_bit"] and image.getextrema()[1] <= 4095 else 1 / 65535
+    """From the picture's values to the model's. Deep files must be like its training data."""
+    return 1 / 65535 if image.mode == "F" else rule["white"] / 65535 / 255
 
 
 def predict(session, path):
-    """The most likely label, and its probability."""
+    """The model's answer, and its probability."""
     metadata = session.get_modelmeta().custom_metadata_map
     classes, rule = json.loads(metadata["classes"]), json.loads(metadata["resize"])
     (source,) = session.get_inputs()
@@ -58,8 +56,9 @@ def predict(session, path):
     pixels = np.atleast_3d(np.asarray(resized(image, (width, height), rule), np.float32))
     pixels = pixels * scale(image, rule)
     x = np.broadcast_to(pixels, (1, height, width, channels))
-    probabilities = session.run(None, {source.name: x})[0][0]
-    return classes[probabilities.argmax()], probabilities.max()
+    (probabilities,), *decided = session.run(None, {source.name: x})
+    index = decided[0][0] if decided else probabilities.argmax()  # A threshold gives "class" too.
+    return classes[index], probabilities[index]
 
 
 if __name__ == "__main__":

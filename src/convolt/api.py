@@ -2,6 +2,7 @@
 
 from convolt.data import Augmentation, ResizeRule, load_dataset, read_image
 from convolt.model import Model, load
+from convolt.model.callbacks import EarlyStopping
 from convolt.nn import (
     SGD,
     Activation,
@@ -9,12 +10,14 @@ from convolt.nn import (
     AdaGrad,
     Adam,
     AdamW,
+    Add,
     AvgPool,
     BatchNorm,
     BinaryCrossEntropy,
     Block,
     ClassLoss,
     Concat,
+    Concatenate,
     Constant,
     Conv,
     Cosine,
@@ -25,12 +28,16 @@ from convolt.nn import (
     GlobalAvgPool,
     GlobalMaxPool,
     Hinge,
+    Input,
     Layer,
     LinearDecay,
     Loss,
     MaxPool,
     MeanSquaredError,
+    Merge,
+    Multiply,
     Muon,
+    Normalization,
     OneCycle,
     Optimizer,
     Residual,
@@ -43,12 +50,10 @@ from convolt.nn import (
     register_activation,
 )
 from convolt.recipes import train
-from convolt.training.callbacks import EarlyStopping
+from convolt.tasks import Evaluation
 from convolt.training.checkpoint import Checkpoint
 from convolt.training.history import History
-from convolt.training.inputs import Normalization
 from convolt.training.loop import DivergenceError
-from convolt.training.metrics import Evaluation
 from convolt.zoo import build, pretrained
 
 __all__ = [
@@ -58,6 +63,7 @@ __all__ = [
     "AdaGrad",
     "Adam",
     "AdamW",
+    "Add",
     "Augmentation",
     "AvgPool",
     "BatchNorm",
@@ -66,6 +72,7 @@ __all__ = [
     "Checkpoint",
     "ClassLoss",
     "Concat",
+    "Concatenate",
     "Constant",
     "Conv",
     "Cosine",
@@ -80,12 +87,15 @@ __all__ = [
     "GlobalMaxPool",
     "Hinge",
     "History",
+    "Input",
     "Layer",
     "LinearDecay",
     "Loss",
     "MaxPool",
     "MeanSquaredError",
+    "Merge",
     "Model",
+    "Multiply",
     "Muon",
     "Normalization",
     "OneCycle",

@@ -13,11 +13,12 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from convolt import migration
 from convolt.backends.device import Arrays
 from convolt.graph import Array
 from convolt.storage import replacing, require_writable
 
-VERSION = 1
+VERSION = 2
 _KEY = "convolt"
 _MAX_DESCRIPTION = 2**25
 
@@ -43,21 +44,23 @@ class Archive:
             raise ValueError("it holds tensors, but Convolt did not write it")
         if len(text) > _MAX_DESCRIPTION:
             raise ValueError(f"its description is over {_MAX_DESCRIPTION} bytes")
-        self.description: dict[str, Any] = json.loads(text)
-        if self.description["version"] > VERSION:
+        self._header: dict[str, Any] = json.loads(text)
+        if self._header["version"] > VERSION:
             raise ValueError(
-                f"its format version {self.description['version']} is newer than this Convolt's "
+                f"its format version {self._header['version']} is newer than this Convolt's "
                 f"({VERSION}): upgrade Convolt"
             )
-        if self.description["format"] != kind:
-            raise ValueError(f"it is a {self.description['format']}")
-        self._checksum = self.description.pop("checksum")
+        if self._header["format"] != kind:
+            raise ValueError(f"it is a {self._header['format']}")
+        self._checksum = self._header.pop("checksum")
+        is_old = self._header["version"] == 1
+        self.description = migration.from_version_1(self._header) if is_old else self._header
         names = file.keys()
         self.shapes = {name: tuple(file.get_slice(name).get_shape()) for name in names}
 
     def arrays(self) -> dict[str, Array]:
         arrays = {name: self._file.get_tensor(name) for name in self.shapes}
-        if _checksum(self.description, arrays) != self._checksum:
+        if _checksum(self._header, arrays) != self._checksum:
             raise ValueError("it is damaged: its contents do not match its checksum")
         return arrays
 

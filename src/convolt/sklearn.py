@@ -20,14 +20,13 @@ except ModuleNotFoundError as error:
     ) from error
 
 from convolt import nn
-from convolt.data import Augmentation, pixel_statistics
+from convolt.data import Augmentation, PixelFormat, pixel_statistics
 from convolt.errors import choice, invalid
 from convolt.graph import Array, Shape
 from convolt.model import Model
-from convolt.training.inputs import Normalization
 from convolt.zoo import ARCHITECTURES
 
-_CHECKS = {"allow_nd": True, "dtype": [np.float32, np.uint8, np.uint16]}
+_CHECKS = {"allow_nd": True, "dtype": "numeric"}
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -79,6 +78,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if len(classes) < 2:
             raise ValueError(f"y has only one class, {classes[0]}, and there must be at least two")
         x = self._samples(x)
+        pixels = PixelFormat.of(x)
         names = classes.astype(int if classes.dtype.kind == "f" else classes.dtype).tolist()
         model = Model(
             self._layers(x.shape[1:], len(classes)),
@@ -87,8 +87,9 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             device=self.device,
             threads=self.threads,
             classes=names,
-            normalization=Normalization(*pixel_statistics(x)),
+            normalization=nn.Normalization(*pixel_statistics(pixels.conform(x))),
         )
+        model.pixels = pixels
         model.fit(
             x,
             np.array(names)[indices],
@@ -105,7 +106,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: ArrayLike) -> Array:
         check_is_fitted(self, "model_")
         x = validate_data(self, X, reset=False, **_CHECKS)
-        return self.model_.predict_proba(self._samples(x))
+        return np.asarray(self.model_.predict_proba(self._samples(x)))
 
     def predict(self, X: ArrayLike) -> Array:
         best = self.predict_proba(X).argmax(axis=1)

@@ -25,14 +25,14 @@ def test_json_scores_the_test_part_by_name(convolt, colours, classes, data):
 
 
 def test_the_table_has_each_class_and_the_interval(convolt, colours, classes, data):
-    *table, last = convolt("evaluate", colours, data / "test").out.splitlines()
-    assert [line.split() for line in table] == [
+    lines = convolt("evaluate", colours, data / "test").out.splitlines()
+    assert [[x for x in line.split() if x[0] != "("] for line in lines[:4]] == [
         ["class", "count", "precision", "recall", "F1"],
         [classes[0], "0", "0.000", "0.000", "0.000"],
         [classes[1], "2", "1.000", "0.500", "0.667"],
         [classes[2], "1", "0.500", "1.000", "0.667"],
     ]
-    assert "66.67% (95% interval 20.77% to 93.85%)" in last
+    assert "66.67% (95% interval 20.77% to 93.85%; one fixed answer gets 66.67%)" in lines[4]
 
 
 def test_the_report_names_mistakes_but_not_where_the_data_is(convolt, colours, data, tmp_path):

@@ -37,8 +37,15 @@ def test_csv_holds_no_formula(convolt, colours, paint, tmp_path, monkeypatch):
     paint("@a,b.png", (0, 255, 128))
     out = convolt("predict", colours, "@a,b.png", "--csv", "-k", 2).out
     assert list(csv.reader(io.StringIO(out), quoting=csv.QUOTE_NONNUMERIC)) == [
-        ["path", "label", "probability", "label_2", "probability_2"],
-        ["'@a,b.png", "'=$x^$", pytest.approx(0.918, 0.01), "蓝&amp;", pytest.approx(0.076, 0.01)],
+        ["path", "label", "probability", "label_2", "probability_2", "unfamiliar"],
+        [
+            "'@a,b.png",
+            "'=$x^$",
+            pytest.approx(0.918, 0.01),
+            "蓝&amp;",
+            pytest.approx(0.076, 0.01),
+            "",
+        ],
     ]
 
 

@@ -33,7 +33,8 @@ def test_it_says_what_it_found_and_chose_and_ends_with_the_result(convolt, data,
     model = tmp_path / "model.safetensors"
     status, out, err = convolt("train", data, "-o", model, "--epochs", 12)
     assert status == 0
-    assert re.search(rf"{re.escape(classes[1])} +43 +5 +10\n", err)
+    assert re.search(rf"{re.escape(classes[1])} +49 +10\n", err)
+    assert "10 of 96 pictures are held back" in err
     assert len({cell_len(line) for line in err.splitlines()[1:4]}) == 1
     assert err.index("broken.png") < err.index("Augmentation: shift") < err.index("epoch 12/12")
     assert re.fullmatch(rf"Validation accuracy [\d.]+% .*\n.*{re.escape(str(model))}\n", out)
@@ -47,10 +48,45 @@ def test_options_reach_the_model(convolt, data, tmp_path):
     assert "Augmentation: none" in err
     assert "batches of 8" in err
     model = load(first)
-    assert (model.input_shape, model.seed, len(model.history)) == ((8, 12, 1), 3, 2)
+    assert (model.input_shape, model.state.seed, len(model.history)) == ((8, 12, 1), 3, 2)
     out = convolt("train", data, "-o", second, "--from", first, "--validation", 0).out
-    assert out.startswith("Training accuracy")
-    assert load(second).layer_names == model.layer_names
+    assert out.startswith("No pictures were held back")
+    assert list(load(second).weights) == list(model.weights)
+
+
+def test_json_and_the_report_are_of_held_back_pictures(convolt, data, tmp_path):
+    model, report = tmp_path / "model", tmp_path / "report.html"
+    arguments = data / "train", "-o", model, "--epochs", 2, "--json"
+    found = json.loads(convolt("train", *arguments, "--report", report).out)
+    held = found["validation"]
+    assert (found["model"], held["count"]) == (str(model), 10)
+    assert "10 of 96 pictures are held back" in report.read_text("utf-8")
+
+    status, out, err = convolt("evaluate", model, data / "train", "--json")
+    assert (status, json.loads(out)["confusion"]) == (0, held["confusion"])
+    assert "Left out: 86 of the 96" in err
+    out = convolt("evaluate", model, data / "train", "--json", "--include-trained").out
+    assert json.loads(out)["count"] == 96
+
+    assert json.loads(convolt("train", *arguments, "--folds", 2).out)["validation"]["count"] == 96
+    assert "trained on all 96 pictures" in convolt("evaluate", model, data / "train").err
+    assert (
+        "needs pictures that are held back"
+        in convolt("train", *arguments, "--report", report, "--validation", 0).err
+    )
+
+
+def test_a_threshold_is_checked_before_training_and_decides_predictions(
+    convolt, data, classes, tmp_path
+):
+    train = "train", data, "-o", tmp_path / "model", "--epochs", 1, "--positive", classes[1]
+    refused = convolt(*train, "--recall", 0.95)
+    assert (refused.status, "needs 19" in refused.err, "epoch" in refused.err) == (1, True, False)
+    scores = json.loads(convolt(*train, "--recall", 0.95, "--folds", 2, "--json").out)["validation"]
+    assert scores["recall"][scores["classes"].index(classes[1])] == 47 / 48
+    model = load(tmp_path / "model")
+    rows = json.loads(convolt("predict", tmp_path / "model", data / "test", "--json").out)
+    assert [row["label"] for row in rows] == model.predict(data / "test").tolist()
 
 
 def test_a_preview_alone_trains_nothing(convolt, data, tmp_path):
@@ -97,7 +133,7 @@ def test_under_mpi_one_rank_speaks_and_writes(data, tmp_path):
     command = [sys.executable, "-m", "convolt", "train", data, "-o", tmp_path / "model"]
     command = [MPIEXEC, "-n", "2", *command, "--epochs", "1", "--arch", "minimal"]
     job = subprocess.run(command, capture_output=True, text=True, timeout=300, check=True)
-    assert job.stderr.count("Found") == job.stdout.count("Saved") == 1
+    assert job.stderr.count("pictures for") == job.stdout.count("Saved") == 1
     assert len(load(tmp_path / "model").history) == 1
 
 

@@ -3,7 +3,8 @@ import pytest
 
 from convolt import graph
 from convolt.backends import open_device
-from convolt.data import Augmentation, unit_pixels
+from convolt.data import Augmentation
+from convolt.nn import unit_pixels
 
 from reference import ReferenceDevice
 
@@ -12,7 +13,7 @@ def augmented(augmentation, pictures, epoch=0, seed=0, order=None, device=None):
     order = np.arange(len(pictures)) if order is None else order
     key = graph.fold_in(graph.constant(seed, "int32"), graph.row_numbers())
     pixels = graph.rows("x", pictures.shape[1:], pictures.dtype.name)
-    result = augmentation.apply(pixels, key, graph.constant(epoch, "int32"))
+    result = augmentation.draw(pixels, key, graph.constant(epoch, "int32")).picture(pixels)
     executable = (device or ReferenceDevice()).compile(graph.Program({"y": result}), 64)
     return executable.run({"x": pictures}, order)["y"]
 
@@ -25,7 +26,8 @@ def places():
 
 def test_off_adds_nothing():
     pixels = graph.rows("x", (4, 4, 1))
-    assert Augmentation().apply(pixels, graph.row_numbers(), graph.constant(0, "int32")) is pixels
+    draw = Augmentation().draw(pixels, graph.row_numbers(), graph.constant(0, "int32"))
+    assert draw.picture(pixels) is pixels
     assert not Augmentation()
 
 

@@ -7,7 +7,7 @@ from PIL import Image
 
 from convolt.data import ResizeRule, read_image, stacked
 
-RULES = [ResizeRule(), ResizeRule("pad", white=4095), ResizeRule("crop", "bicubic", 0.875)]
+RULES = [ResizeRule(), ResizeRule("pad"), ResizeRule("crop", "bicubic", 0.875)]
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -31,7 +31,7 @@ def test_a_path_an_image_and_an_array_agree(save, noise, rule, shape):
             assert image.size == size
 
 
-@pytest.mark.parametrize("rule", [*RULES, ResizeRule(eight_bit=True)])
+@pytest.mark.parametrize("rule", RULES)
 @pytest.mark.parametrize("shape", [(10, 14, 1), (12, 9, 3), (7, 11, 3), (9, 9, 1), (5, 5, 3)])
 @pytest.mark.parametrize("own", [(7, 11), (30, 5, 1), (12, 40, 3), (7, 7, 3), (9, 9), (20, 9, 4)])
 def test_a_batch_gives_the_pixels_of_its_pictures_alone(noise, rule, shape, own):
@@ -76,11 +76,6 @@ def test_deep_values_keep_their_precision_through_resizing():
     assert (result == 1001).all()
 
 
-def test_eight_bits_are_put_on_the_scale_of_a_deep_model():
-    result = ResizeRule(white=4095).apply(np.uint8([[0, 51, 255]]), (1, 3, 1))
-    assert result.ravel().tolist() == [0, 819, 4095]
-
-
 def test_mixed_depths_stack_on_one_scale():
     assert stacked([np.uint8([255, 1]), np.uint16([7, 9])]).tolist() == [[65535, 257], [7, 9]]
     with pytest.raises(TypeError, match="scales differ"):
@@ -105,9 +100,7 @@ def test_a_rule_survives_json(rule):
     assert ResizeRule(**json.loads(json.dumps(dataclasses.asdict(rule)))) == rule
 
 
-@pytest.mark.parametrize(
-    ("name", "value"), [("mode", "fit"), ("interpolation", []), ("keep", 0), ("white", 70000)]
-)
+@pytest.mark.parametrize(("name", "value"), [("mode", "fit"), ("interpolation", []), ("keep", 0)])
 def test_a_wrong_setting_is_named(name, value):
     with pytest.raises(ValueError, match=f"ResizeRule: {name}"):
         ResizeRule(**{name: value})

@@ -12,7 +12,7 @@ from PIL import Image
 
 import convolt
 from convolt import graph, nn
-from convolt.data import ResizeRule
+from convolt.data import PixelFormat, ResizeRule
 from convolt.interchange.onnx import export
 from convolt.nn.activations import ACTIVATIONS, activate
 from convolt.zoo import ARCHITECTURES
@@ -172,9 +172,9 @@ def test_the_example_goes_from_a_file_to_the_models_own_answer(channels, path):
     Image.fromarray(random.integers(256, size=(31, 20, 4), dtype="uint8")).save(pictures[0])
     Image.fromarray(random.integers(4096, size=(9, 40), dtype="uint16")).save(pictures[1])
     model = convolt.Model([nn.Dense(3)], (8, 12, channels), classes=["a", "b", "猫"])
-    rules = [ResizeRule(), ResizeRule("pad", white=4095), ResizeRule("crop", "bicubic", 0.9)]
-    for rule in [*rules, ResizeRule(eight_bit=True)]:
-        model.resize = rule
+    rules = [ResizeRule(), ResizeRule("pad"), ResizeRule("crop", "bicubic", 0.9)]
+    for rule, white in zip(rules, [65535, 4095, 65535], strict=True):
+        model.resize, model.pixels = rule, PixelFormat("deep", white, dimmest=0)
         model.export(path)
         for picture in pictures:
             label, probability = example["predict"](onnxruntime.InferenceSession(path), picture)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from convolt import graph
-from convolt.nn import BatchNorm, Block, Conv, Dense, Layer, MaxPool, Residual, named, trace
+from convolt.nn import BatchNorm, Block, Conv, Dense, Layer, MaxPool, Residual, trace
 
 X = graph.rows("x", (8, 8, 2))
 LAYERS = [
@@ -27,11 +27,6 @@ def test_weights_come_in_layer_order_under_unique_names():
         "conv1.bias",
         "dense1.kernel",
     ]
-
-
-def test_a_slice_of_named_layers_keeps_its_names():
-    layers = named([Dense(2), Dense(2), Dense(2)])
-    assert list(trace(layers[1:], X).layers) == ["dense2", "dense3"]
 
 
 def test_values_are_labelled_with_their_layer():

@@ -4,7 +4,7 @@ import pytest
 import convolt
 from convolt import Augmentation, BatchNorm, Conv, Dense, GlobalAvgPool, Model, Normalization
 from convolt.recipes import Job, Options, fine_tuning
-from convolt.recipes.features import Features
+from convolt.recipes.features import views_of
 
 from toy import arrows, dots, same_weights
 
@@ -49,7 +49,7 @@ def asked(monkeypatch):
     ],
 )
 def test_photos_are_fine_tuned_and_the_user_is_told(asked, capsys, side, options, expected):
-    Job(arrows(8, side), None, Options(**options), progress=True)
+    Job(arrows(8, side), None, Options(**options), shown=True)
     assert asked == expected
     assert ("Fine-tuning" if expected else "from scratch") in capsys.readouterr().err
 
@@ -84,7 +84,7 @@ def test_an_earlier_model_learns_other_classes(monkeypatch, cached_bytes):
     assert np.array_equal(model.weights["conv1.kernel"], before["conv1.kernel"])
     assert not np.array_equal(model.weights["conv2.kernel"], before["conv2.kernel"])
     assert same_weights(earlier.weights, before)
-    assert (len(model.history), model.frozen) == (20, frozenset())
+    assert (len(model.history), model.state.frozen) == (20, frozenset())
 
 
 def test_the_head_is_kept_only_for_the_same_classes():
@@ -120,13 +120,13 @@ def test_pictures_are_not_moved_where_position_is_the_class(asked):
 def test_the_user_is_told_that_a_grey_model_loses_colour(capsys):
     x, y = arrows(8, SIDE)
     for pictures, told in [(x, False), (x // np.uint8([1, 2, 4]), True)]:
-        Job((pictures, y), None, Options(start=backbone((SIDE, SIDE, 1))), progress=True)
+        Job((pictures, y), None, Options(start=backbone((SIDE, SIDE, 1))), shown=True)
         assert ("colour" in capsys.readouterr().err) == told
 
 
 def test_cached_views_are_the_frozen_outputs_of_augmented_pictures():
     x, model = arrows(6, SIDE)[0].repeat(3, axis=3), backbone()
-    views = Features(model, 1).of(x, Augmentation(flip=True), 2, lambda done, total: None)
+    views = views_of(model.slice(0, 1), x, Augmentation(flip=True), 2, shown=False)
     plain, mirrored = (model.activations(seen)["conv1"] for seen in (x, x[:, :, ::-1]))
     np.testing.assert_allclose(views[:6] + views[6:], plain + mirrored, atol=1e-4)
 

@@ -4,8 +4,8 @@ import pytest
 import convolt
 from convolt import Conv, Dense, GlobalAvgPool, Model
 from convolt.data import from_arrays
-from convolt.recipes import Job, Options
-from convolt.training import progress
+from convolt.recipes import Job, Options, claimed
+from convolt.training.loop import Run
 
 from toy import arrows
 
@@ -20,6 +20,10 @@ def with_a_rare_class():
     return (x[rows], y[rows]), {"epochs": 3}
 
 
+def in_folds():
+    return arrows(), {"epochs": 3, "folds": 2}
+
+
 def from_an_earlier_model():
     layers = [Conv(8, 16, stride=16), Conv(8, 3, activation="relu"), GlobalAvgPool(), Dense(3)]
     return arrows(side=80), {"epochs": 3, "start": Model(layers, (80, 80, 1))}
@@ -29,19 +33,22 @@ def from_an_earlier_model():
 def interrupt(monkeypatch):
     """Train until Ctrl-C comes in the second epoch."""
 
-    def advance(self, steps, epoch, loss):
-        if epoch == 2:
+    train_epoch = Run._train_epoch
+
+    def interrupted(run, advance):
+        if len(run.position.history) == 1:
             raise KeyboardInterrupt
+        train_epoch(run, advance)
 
     def train(*arguments, **options):
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(progress.Progress, "advance", advance)
+            patch.setattr(Run, "_train_epoch", interrupted)
             convolt.train(*arguments, **options)
 
     return train
 
 
-@pytest.mark.parametrize("task", [from_scratch, with_a_rare_class, from_an_earlier_model])
+@pytest.mark.parametrize("task", [from_scratch, with_a_rare_class, in_folds, from_an_earlier_model])
 def test_a_resumed_run_ends_with_the_same_bits(task, interrupt, tmp_path, capsys):
     data, options = task()
     whole, broken = tmp_path / "whole", tmp_path / "broken"
@@ -49,7 +56,7 @@ def test_a_resumed_run_ends_with_the_same_bits(task, interrupt, tmp_path, capsys
     interrupt(data, broken, **options)
     assert not broken.exists()
     convolt.train(data, broken, resume=True, progress=True, **options)
-    assert "epoch 1/3" not in capsys.readouterr().err
+    assert capsys.readouterr().err.count("epoch 1/3") == options.get("folds", 0)
     assert broken.read_bytes() == whole.read_bytes()
     assert sorted(tmp_path.iterdir()) == [broken, whole]
 
@@ -82,20 +89,60 @@ def test_probabilities_are_calibrated_on_the_validation_part(task, tmp_path):
     job.run()
     saved, held = convolt.load(tmp_path / "model"), job.data.validation
     assert saved.temperature != 1
-    assert saved.temperature == pytest.approx(saved.calibrate(held.pictures, held.labels), 1e-3)
+    assert saved.temperature == pytest.approx(
+        saved.calibrate(held.pictures, held.labels, groups=held.groups), 1e-3
+    )
+
+
+def test_pictures_that_an_earlier_model_learned_from_are_not_scored():
+    earlier = convolt.train(arrows(), epochs=1, validation=0)
+    assert Job(arrows(), None, Options(start=earlier)).held is None
+    both = [np.concatenate(pair) for pair in zip(arrows(), arrows(20, seed=1), strict=True)]
+    model, scored = Job(both, None, Options(start=earlier, epochs=1, folds=2)).run()
+    assert len(scored.part) == 20
+    assert model.experience.fingerprints.contains(both[0]).all()
+
+
+def test_a_resumed_run_holds_back_what_it_held_back_before(interrupt, tmp_path, monkeypatch):
+    convolt.train(arrows(), tmp_path / "whole", epochs=2)
+    interrupt(arrows(), tmp_path / "broken", epochs=2)
+    monkeypatch.setattr("convolt.data.dataset.hold_out", None)
+    convolt.train(arrows(), tmp_path / "broken", epochs=2, resume=True)
+    assert (tmp_path / "broken").read_bytes() == (tmp_path / "whole").read_bytes()
+
+
+def test_strangers_are_unfamiliar_until_the_weights_change(tmp_path):
+    convolt.train(arrows(400), tmp_path / "model", epochs=2)
+    model, (x, y) = convolt.load(tmp_path / "model"), arrows(200, seed=1)
+    assert model.unfamiliar(x).mean() < 0.06
+    assert model.unfamiliar(np.concatenate([255 - x, 0 * x])).mean() > 0.95
+    model.fit(x, y)
+    with pytest.raises(ValueError, match="does not know"):
+        model.unfamiliar(x)
+
+
+def test_a_second_run_with_one_output_is_refused(tmp_path):
+    with claimed(tmp_path / "model"), pytest.raises(OSError, match="another run"):
+        convolt.train(arrows(), tmp_path / "model")
+
+
+def test_measurements_are_never_trained_on_as_classes():
+    x, _ = arrows()
+    with pytest.raises(ValueError, match="for regression"):
+        convolt.train((x, np.linspace(0, 9, len(x))))
 
 
 def test_with_no_validation_every_picture_is_learned_from():
     job = Job(arrows(), None, Options(validation=0, epochs=1))
     assert len(job.data.train) == 96
-    assert job.run().history.keys() == ["loss", "accuracy"]
+    assert job.run()[0].history.keys() == ["loss", "accuracy"]
 
 
 def test_one_picture_a_class_is_enough_to_train_on():
     x, y = arrows(2)
     job = Job((x.repeat(5, axis=0), y.repeat(5)), None, Options(augment=False))
     assert "Nothing is held back" in str(job.data.findings[-1])
-    assert job.run().evaluate(x, y).accuracy == 1
+    assert job.run()[0].evaluate(x, y).accuracy == 1
 
 
 def test_large_data_holds_back_less_than_a_tenth():

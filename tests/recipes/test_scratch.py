@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -34,12 +36,14 @@ def test_a_rare_class_that_resembles_another_is_found():
         np.flatnonzero(data.labels == data.classes.index(name)) for name in GARMENTS
     )
     rows, others = np.r_[coats[:10], pullovers[:200]], np.r_[coats[300:], pullovers[300:]]
-    job = Job((data.pictures[rows], data.labels[rows]), None, Options(size=14, epochs=20))
-    model, held = job.run(), job.data.validation
-    recall = model.evaluate(data.pictures[others], data.labels[others]).recall
-    assert recall.min() > 0.55
-    final = model.evaluate(held.pictures, np.array(held.classes)[held.labels])
-    assert model.history["validation_loss"][-1] == pytest.approx(final.loss)
+    recalls = []
+    for weighted in (True, False):
+        job = Job((data.pictures[rows], data.labels[rows]), None, Options(size=14, epochs=6))
+        job.recipe = job.recipe if weighted else replace(job.recipe, class_weights=None)
+        model, scored = job.run()
+        recalls.append(model.evaluate(data.pictures[others], data.labels[others]).recall.min())
+        assert model.history["validation_accuracy"][-1] == scored.evaluation.accuracy
+    assert recalls[0] > recalls[1] + 0.1
 
 
 @pytest.mark.parametrize("epochs", [1, 10])

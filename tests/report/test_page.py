@@ -3,7 +3,7 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 
-from convolt import Conv, Dense, Evaluation, History, Model
+from convolt import Conv, Dense, Model
 from convolt.report.confusions import overview
 from convolt.report.page import write_report
 
@@ -27,10 +27,10 @@ class Page(HTMLParser):
 
 @pytest.fixture
 def report(tmp_path):
-    def write(model, probabilities, truth, **options):
+    def write(model, probabilities, truth, groups=None, **options):
         shape = (len(truth), *model.input_shape)
         pictures = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
-        evaluation = Evaluation(0.0, np.array(probabilities), np.array(truth), model.classes)
+        evaluation = model.task.evaluation(0.0, np.array(probabilities), np.array(truth), groups)
         write_report(tmp_path / "report.html", model, pictures, evaluation, **options)
         return Page(tmp_path / "report.html")
 
@@ -43,16 +43,32 @@ def small_model(classes):
 
 def test_the_page_is_whole_and_needs_nothing_else(report):
     model = small_model(["cat", "dog"])
-    model.history = History([{"loss": 1.0, "accuracy": 0.5}])
+    model.fit(np.zeros((2, 6, 6, 3), np.uint8), ["cat", "dog"])
     probabilities = [[0.9, 0.1], [0.3, 0.7], [0.01, 0.99], [0.2, 0.8]]
     page = report(model, probabilities, [0, 0, 0, 1], files=[f"{x}.jpg" for x in "abcd"])
-    assert page.after("accuracy")[:3] == ["50.0%", "95% confidence interval", "15.0% – 85.0%"]
+    assert page.after("accuracy")[:3] == ["50.00%", "15.00% to 85.00%", "one fixed answer: 75.00%"]
     assert page.after("Confusion matrix")[3:8] == ["cat", "1", "2", "dog", "1"]
-    assert page.after("F1")[1:6] == ["cat", "100.0%", "33.3%", "50.0%", "3"]
+    assert page.after("F1")[1:6] == ["cat", "100.0%", "21–100", "33.3%", "6–79"]
     files = [text for text in page.after("Most confident mistakes") if text.endswith(".jpg")]
     assert files == ["c.jpg", "b.jpg", "a.jpg", "d.jpg"]
-    # Two curves, four pictures each with its heat map, and the filters.
-    assert len(page.links) == 11 and all(link.startswith("data:image/") for link in page.links)
+    # Five charts, two mistakes with two heat maps each, two right answers with one, the filters.
+    assert len(page.links) == 16 and all(link.startswith("data:image/") for link in page.links)
+
+
+def test_a_group_shows_one_mistake(report):
+    probabilities, files = [[0.3, 0.7], [0.1, 0.9], [0.4, 0.6]], ["a.jpg", "b.jpg", "c.jpg"]
+    page = report(
+        small_model(["cat", "dog"]), probabilities, [0] * 3, np.array([0, 0, 1]), files=files
+    )
+    assert [text for text in page.texts if text.endswith(".jpg")] == ["b.jpg", "c.jpg"]
+    assert "in 2 groups" in page.texts
+
+
+@pytest.mark.parametrize(
+    ("loss", "score"), [("mse", "mean absolute error"), ("bce", "mean average precision")]
+)
+def test_other_tasks_have_a_page_too(report, loss, score):
+    assert score in report(Model([Dense(2)], (6, 6, 1), loss=loss), np.eye(2), np.eye(2)).texts
 
 
 def test_names_stay_text(report):
@@ -69,7 +85,7 @@ def test_a_thousand_classes_make_a_small_page(report):
     truth, predicted = np.random.default_rng(0).integers(0, 1000, (2, 5000))
     truth[:9], predicted[:9] = 700, 30
     page = report(small_model(classes), np.eye(1000, dtype=np.float32)[predicted], truth)
-    assert page.size < 500_000
+    assert page.size < 900_000
     assert set(classes) <= set(page.texts)
     assert page.after("true → predicted")[1:3] == ["class 700 → class 30", "9"]
 
@@ -84,7 +100,7 @@ def test_the_overview_of_many_classes_loses_no_cell():
 def test_a_dense_model_without_history_or_mistakes(report):
     page = report(Model([Dense(2)], (6, 6, 1)), np.eye(2), [0, 1])
     assert "The model made no mistakes on these pictures." in page.texts
-    assert not page.links
+    assert len(page.links) == 5  # Three charts and two pictures, with no heat maps.
 
 
 def test_file_names_must_match_the_pictures(report):

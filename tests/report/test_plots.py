@@ -9,8 +9,9 @@ from matplotlib import font_manager
 from matplotlib.figure import Figure
 from PIL import Image
 
-from convolt import Conv, Dense, Evaluation, History, MaxPool, Model
+from convolt import Conv, Dense, History, MaxPool, Model
 from convolt.report import plots, tiles
+from convolt.tasks.classification import ClassificationEvaluation
 
 PICTURE = np.random.default_rng(0).integers(0, 256, (30, 50, 3), np.uint8)
 
@@ -21,7 +22,9 @@ def model():
 
 
 def evaluation_of(classes, truth, predicted):
-    return Evaluation(0.0, np.eye(len(classes))[predicted], np.array(truth), np.array(classes))
+    return ClassificationEvaluation(
+        0.0, np.eye(len(classes))[predicted], np.array(truth), None, np.array(classes)
+    )
 
 
 def titles(figure):
@@ -47,10 +50,21 @@ def test_confusion_has_true_classes_in_rows_and_names_as_text():
     assert figure._repr_png_().startswith(b"\x89PNG")
 
 
+def test_curves_name_their_classes_as_text_with_their_areas():
+    figure = plots.curves(evaluation_of(["$x^$", "b"], [0, 0, 0, 1], [1, 1, 0, 1]))
+    assert [axes.get_title() for axes in figure.axes] == [
+        "ROC curves",
+        "Precision and recall",
+        "Reliability",
+    ]
+    assert figure.axes[0].get_legend().get_texts()[0].get_text() == "$x^$: 0.667"
+    assert figure.encoded("png")
+
+
 def test_of_many_classes_the_most_confused_are_named():
     figure = plots.confusion(evaluation_of(range(200), [150, 150, 7], [199, 199, 7]))
     names = [label.get_text() for label in figure.axes[0].get_yticklabels()]
-    assert len(names) == 20 and names[-2:] == ["150", "199"]
+    assert len(names) == 20 and names[:2] == ["150", "199"]
 
 
 @pytest.mark.filterwarnings("error")

@@ -20,6 +20,7 @@ from convolt import (
     load,
     register_activation,
 )
+from convolt.model.callbacks import Record
 from convolt.training import engine
 
 from toy import SHAPE, convnet, linear, same_weights, stripes
@@ -76,7 +77,7 @@ def test_a_second_call_goes_on_from_the_first_and_compiles_nothing(monkeypatch):
     once, twice = convnet(), convnet()
     once.fit(X, Y, epochs=2, batch_size=8, optimizer=Adam(0.01))
     twice.fit(X, Y, batch_size=8, optimizer=Adam(0.01))
-    monkeypatch.setattr(twice.engine.device, "compile", None)
+    monkeypatch.setattr(twice.state.engine.device, "compile", None)
     twice.fit(X, Y, batch_size=8, optimizer=Adam(0.01))
     assert same_weights(once.weights, twice.weights)
     twice.fit(X[:29], Y[:29], batch_size=8, optimizer=Adam(Cosine(0.5)))
@@ -116,7 +117,7 @@ def test_a_fraction_of_sorted_data_holds_every_class_and_is_not_learned():
     x, y = X[order], Y[order]
     history = model.fit(x, y, epochs=8, batch_size=8, optimizer=SGD(0.2), validation=0.34)
     assert history["validation_accuracy"][-1] == 1
-    assert model.optimizer_steps == 8 * 4
+    assert model.state.optimizer_steps == 8 * 4
 
 
 def test_rows_select_without_copying():
@@ -181,7 +182,7 @@ def test_of_equal_scores_the_first_is_the_answer():
 def test_a_fraction_is_held_back_even_from_repeats_of_one_sample_a_class(fraction, steps):
     model = linear()
     model.fit(X[Y], Y, batch_size=8, validation=fraction)
-    assert model.optimizer_steps == steps
+    assert model.state.optimizer_steps == steps
 
 
 def test_regression():
@@ -280,9 +281,24 @@ def test_early_stopping_restores_the_best_weights_however_training_ends(epochs, 
 
 
 def test_small_gains_do_not_renew_patience():
-    history = History([{"accuracy": score} for score in (0.5, 0.7, 0.705, 0.706)])
-    assert EarlyStopping(2, monitor="accuracy", min_delta=0.01)(None, history)
-    assert not EarlyStopping(2, monitor="Accuracy")(None, history)
+    def epochs(margin):
+        stopper = EarlyStopping(2, monitor="Loss", min_delta=margin)
+        return len(linear().fit(X, Y, epochs=9, optimizer=SGD(1e-4), callbacks=[stopper]))
+
+    assert (epochs(0.01), epochs(0)) == (3, 9)
+
+
+def test_early_stopping_looks_at_each_epoch_once():
+    class Scores(dict):
+        def __getitem__(self, name):
+            looks.append(name)
+            return 1 / len(looks)
+
+    looks, record, history = [], Record("loss"), History()
+    for _ in range(100):
+        history.epochs.append(Scores())
+        assert record.epochs_since(history) == 0
+    assert len(looks) == 100
 
 
 def test_progress_goes_to_standard_error_and_only_on_request(capsys):
@@ -316,4 +332,4 @@ def test_wrong_arguments_are_named_before_anything_changes(arguments, message):
     model = linear()
     with pytest.raises(ValueError, match=message):
         model.fit(**{"x": X, "y": Y, **arguments})
-    assert model.given_classes is model.pixels is None
+    assert model.task.labels is model.pixels is None

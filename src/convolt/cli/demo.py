@@ -20,16 +20,14 @@ def demo(
     threads: options.Threads = None,
 ) -> None:
     """Train on a sample of Fashion-MNIST that comes with Convolt. It needs no network."""
-    import numpy as np
-
     from convolt.data import DEMO
-    from convolt.recipes import Job, Options
+    from convolt.recipes import Job, Options, claimed
 
-    options.require_outputs(output)
-    job = Job(DEMO, None, Options(epochs=_EPOCHS, threads=threads), progress=True)
-    model, test = job.run(), job.data.parts[-1]
-    model.save(output)
+    with claimed(output):
+        job = Job(DEMO, None, Options(epochs=_EPOCHS, threads=threads), shown=True)
+        model, test = job.run()[0], job.data.parts[-1]
+        model.save(output)
     if job.first:
-        accuracy = model.evaluate(test.pictures, np.array(test.classes)[test.labels]).accuracy
-        show(f"Held-out accuracy {accuracy:.2%} on {len(test):,} test pictures")
+        headline = model.evaluate(test.pictures, test.targets).headline
+        show(f"Held-out {headline} on {len(test):,} test pictures")
         show(f"Saved the model as {output}")

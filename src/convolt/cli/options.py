@@ -32,6 +32,12 @@ Threads = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="How many cores to use. By default, all.")
 ]
 Device = Annotated[str, typer.Option(metavar="NAME", help="Where to compute: cpu, gpu or xla.")]
+Report = Annotated[
+    Path | None, typer.Option(metavar="FILE.html", help="Also write a report, as one page.")
+]
+White = Annotated[
+    int | None, typer.Option(metavar="N", help="The value of white in deep pictures, such as 4095.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

@@ -6,19 +6,21 @@ import csv
 import json
 import sys
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.cells import cell_len
 
 from convolt.cli import options
-from convolt.display.terminal import complain, progress
+from convolt.display.terminal import complain, progress, say
 from convolt.display.text import printable, spreadsheet_cell
 
 if TYPE_CHECKING:
     from convolt.report.predictions import Prediction
 
 _WIDEST_LABEL = 28
+_SORTING_CONFIDENCE = 0.8
 
 
 def predict(
@@ -30,34 +32,52 @@ def predict(
         int, typer.Option("--top", "-k", min=1, metavar="K", help="How many classes to give.")
     ] = 1,
     min_confidence: Annotated[
-        float,
+        float | None,
         typer.Option(min=0, max=1, metavar="P", help='Answer "unsure" below this probability.'),
-    ] = 0,
+    ] = None,
+    sort_into: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Also copy each picture into a folder for its answer."),
+    ] = None,
+    white: options.White = None,
     as_json: options.AsJson = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, for a spreadsheet.")] = False,
     threads: options.Threads = None,
     device: options.Device = "cpu",
 ) -> None:
     """Give the likeliest classes of each picture."""
-    from convolt.data import picture_files
+    from convolt.data import find_pictures
     from convolt.report.predictions import classes_of, classify
+    from convolt.report.sorting import Sorter
 
     if as_json and as_csv:
         raise typer.BadParameter("choose --json or --csv, not both")
     model = options.open_model(name, device, threads)
-    classes, files = classes_of(model), picture_files(paths)
+    classes, (files, findings) = classes_of(model), find_pictures(paths)
+    sorter = Sorter(sort_into, classes.tolist()) if sort_into else None
+    least = (_SORTING_CONFIDENCE if sorter else 0) if min_confidence is None else min_confidence
     failures = 0
 
     def predictions() -> Iterator[Prediction]:
         nonlocal failures
-        found = classify(model, files, top=top, min_confidence=min_confidence, workers=threads)
+        found = classify(
+            model,
+            files,
+            top=top,
+            min_confidence=least,
+            white=white,
+            workers=threads,
+            findings=findings,
+        )
         for done, result in enumerate(found, 1):
             advance(done, len(files))
             if isinstance(result, OSError):
                 failures += 1
                 complain(printable(result))
-            else:
-                yield result
+                continue
+            if sorter:
+                sorter.copy(result)
+            yield result
 
     with progress("Predicting", beside_results=True) as advance:
         if as_json:
@@ -67,6 +87,10 @@ def predict(
         else:
             _print_table(predictions(), classes)
         sys.stdout.flush()
+    for finding in findings:
+        say(finding, "yellow")
+    if sorter:
+        say(f"Copied the pictures into {sort_into}. Below {least:.0%}, an answer is unsure.")
     if failures:
         raise OSError(f"{failures:,} of {len(files):,} files could not be read")
 
@@ -82,10 +106,11 @@ def _print_csv(predictions: Iterable[Prediction], top: int) -> None:
     # Quoted text stays one cell even where a spreadsheet splits at semicolons.
     writer = csv.writer(sys.stdout, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     ranks = ["", *(f"_{rank}" for rank in range(2, top + 1))]
-    writer.writerow(["path", *(word + rank for rank in ranks for word in ("label", "probability"))])
+    answers = (word + rank for rank in ranks for word in ("label", "probability"))
+    writer.writerow(["path", *answers, "unfamiliar"])
     for prediction in predictions:
         cells = [cell for label, share in prediction.answers for cell in (label, round(share, 6))]
-        writer.writerow(map(spreadsheet_cell, [prediction.path, *cells]))
+        writer.writerow(map(spreadsheet_cell, [prediction.path, *cells, prediction.unfamiliar]))
 
 
 def _print_table(predictions: Iterable[Prediction], classes: Iterable[object]) -> None:
@@ -100,5 +125,6 @@ def _print_table(predictions: Iterable[Prediction], classes: Iterable[object]) -
 
     print_row("probability", "label", "path")
     for prediction in predictions:
+        path = printable(prediction.path) + "  (unfamiliar)" * bool(prediction.unfamiliar)
         for rank, (label, share) in enumerate(prediction.answers):
-            print_row(f"{share:.1%}", printable(label), "" if rank else printable(prediction.path))
+            print_row(f"{share:.1%}", printable(label), "" if rank else path)

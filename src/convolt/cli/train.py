@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from convolt.cli import options
+from convolt.cli.reading import Reading, with_reading
 from convolt.display.terminal import say, show
 
 if TYPE_CHECKING:
     from convolt.data import Augmentation
     from convolt.recipes import Job
+    from convolt.report.scoring import Scored
 
 
 _FLIPS = {"": True, "true": True, "false": False}
@@ -22,6 +25,7 @@ def _option(metavar: str, text: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=text)
 
 
+@with_reading
 def train(
     data: options.Data,
     output: Annotated[
@@ -46,6 +50,12 @@ def train(
     validation: Annotated[
         float | None, _option("SHARE", "The share to hold back, if DATA has no validation part.")
     ] = None,
+    folds: Annotated[
+        int | None, _option("K", "Score by cross-validation, then train on everything.")
+    ] = None,
+    recall: Annotated[float | None, _option("SHARE", "For two classes: how much to find.")] = None,
+    false_alarms: Annotated[float | None, _option("SHARE", "Or: how many to allow.")] = None,
+    positive: Annotated[str | None, _option("CLASS", "The class that is to be found.")] = None,
     augment: Annotated[
         str, _option("LIST", "auto, off, or like shift=2,flip,scale=0.1,brightness=0.2,cutout=8.")
     ] = "auto",
@@ -55,17 +65,21 @@ def train(
     ] = None,
     seed: Annotated[int, _option("N", "The same seed gives the same model.")] = 0,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with a stopped run.")] = False,
+    report: options.Report = None,
+    as_json: options.AsJson = False,
     threads: options.Threads = None,
     device: options.Device = "cpu",
     precision: Annotated[str, _option("NAME", "On a GPU: float32, tf32 or bfloat16.")] = "float32",
+    *,
+    reading: Reading,
 ) -> None:
-    """Train a classifier. What is not given is chosen from the data."""
-    from convolt.recipes import Job, Options
+    """Train a model. What is not given is chosen from the data."""
+    from convolt.recipes import Job, Options, claimed
     from convolt.recipes.preview import draw_preview
 
     if not (output or preview):
         raise ValueError("say where to save the model: -o model.safetensors")
-    options.require_outputs(output, preview, inputs=[data, start, weights])
+    options.require_outputs(output, preview, report, inputs=[data, start, weights])
     wishes = Options(
         arch=arch,
         scratch=scratch,
@@ -76,36 +90,52 @@ def train(
         batch_size=batch_size,
         lr=lr,
         validation=validation,
+        folds=folds,
+        recall=recall,
+        false_alarms=false_alarms,
+        positive=positive,
         augment=not no_augment and _parse_augment(augment),
         seed=seed,
         threads=threads,
         device=device,
         precision=precision,
     )
-    job = Job(data, output, wishes, progress=True)
-    if preview and job.first:
-        draw_preview(job.recipe, job.data.train).save(preview)
-        say(f"Wrote {preview}")
-    if output:
-        _run(job, resume)
+    with claimed(output):
+        job = Job(data, output, wishes, shown=True, resume=resume, **reading)
+        if report and not (job.held or job.folds):
+            raise ValueError(
+                "a report needs pictures that are held back: use --folds or --validation"
+            )
+        if preview and job.first:
+            draw_preview(job.recipe, job.train).save(preview)
+            say(f"Wrote {preview}")
+        if not output:
+            return
+        try:
+            model, scored = job.run()
+        except (KeyboardInterrupt, SystemExit):
+            if job.first and job.can_resume:
+                say("Stopped. To go on, give the same command with --resume.")
+            raise
+    if job.first:
+        _conclude(job, scored, as_json, data)
+        if report and scored:
+            scored.write_report(report, model, output, data)
+            say(f"Wrote {report}")
 
 
-def _run(job: Job, resume: bool) -> None:
-    try:
-        history = job.run(resume).history
-    except (KeyboardInterrupt, SystemExit):
-        if job.first and job.checkpoint and job.checkpoint.exists():
-            say("Stopped. To go on, give the same command with --resume.")
-        raise
-    if job.first and history:
-        for finding in job.data.findings:  # By now they may have scrolled out of sight.
-            if finding.kind == "unreadable":
-                say(f"{finding.summary}: {len(finding.items):,}, named above.", "yellow")
-        part = job.data.validation or job.data.train
-        accuracy = history["validation_accuracy" if job.data.validation else "accuracy"][-1]
-        name = "Validation" if job.data.validation else "Training"
-        show(f"{name} accuracy {accuracy:.2%} on {len(part):,} pictures")
-        show(f"Saved the model as {job.output}")
+def _conclude(job: Job, scored: Scored | None, as_json: bool, data: str) -> None:
+    for finding in job.data.findings:  # By now they may have scrolled out of sight.
+        if finding.kind == "unreadable":
+            say(f"{finding.summary}: {len(finding.items):,}, named above.", "yellow")
+    if as_json:
+        show(json.dumps({"model": str(job.output), "validation": scored and scored.as_dict(data)}))
+        return
+    if scored:
+        show(f"Validation {scored.evaluation.headline} on {len(scored.part):,} pictures")
+    else:
+        show("No pictures were held back, so there is no score")
+    show(f"Saved the model as {job.output}")
 
 
 def _parse_augment(text: str) -> Augmentation | bool:

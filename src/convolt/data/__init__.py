@@ -1,6 +1,6 @@
 """From users' files to arrays: pictures, data set layouts, splits and augmentation."""
 
-from convolt.data.augmentation import Augmentation, unit_pixels
+from convolt.data.augmentation import Augmentation
 from convolt.data.dataset import Dataset, load_dataset, load_evaluation
 from convolt.data.decoding import read_pictures, stream_pictures
 from convolt.data.files import find_pictures, picture_files
@@ -45,5 +45,4 @@ __all__ = [
     "split",
     "stacked",
     "stream_pictures",
-    "unit_pixels",
 ]

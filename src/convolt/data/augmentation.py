@@ -8,7 +8,8 @@ from typing import Literal
 import numpy as np
 
 from convolt import errors, graph
-from convolt.graph import BATCH, Array, Value
+from convolt.graph import BATCH, Array, Shape, Value
+from convolt.nn import unit_pixels
 
 _HEIGHT, _WIDTH = 1, 2
 _FLIPPED_AXES = {
@@ -20,13 +21,6 @@ _FLIPPED_AXES = {
 }
 # Each kind of draw has its own key, so that turning one change on leaves the others as they were.
 _SHIFT, _FLIP, _SCALE, _BRIGHTNESS, _CUTOUT = range(0, 50, 10)
-
-
-def unit_pixels(pixels: Value) -> Value:
-    """`uint8` and `uint16` pixels scaled to 0–1. Floats are taken as they are."""
-    if pixels.dtype == "float32":
-        return pixels
-    return graph.cast(pixels, "float32") * (1 / np.iinfo(pixels.dtype).max)
 
 
 @dataclass(frozen=True)
@@ -74,62 +68,79 @@ class Augmentation:
         )
         return ", ".join(text for setting, text in described if setting) or "none"
 
-    def apply(self, pixels: Value, key: Value, epoch: Value) -> Value:
-        """Augmented float32 pictures, scaled as `unit_pixels` does, from a table's raw rows.
+    def draw(self, pictures: Value, key: Value, epoch: Value) -> Draw:
+        """The changes for a batch of these pictures, and for all that must move with them.
 
         `key` holds an int32 for each sample that is the same in every epoch, and `epoch` is one
-        int32. The same three always give the same pictures.
+        int32. The same two always give the same changes.
         """
-        if not self:
-            return unit_pixels(pixels)
-        if pixels.ndim != 4:
+        if self and pictures.ndim != 4:
             raise ValueError(
                 "augmentation needs pictures of shape (N, height, width, channels), "
-                f"not {graph.format_shape(pixels.shape)}"
+                f"not {graph.format_shape(pictures.shape)}"
             )
-        key = graph.reshape(key, (BATCH, 1))
-        draw = graph.fold_in(key, epoch ^ -1)  # Negative, so never one of the flips' numbers.
-        for axis in (_HEIGHT, _WIDTH):
-            if self.shift or self.scale or axis in _FLIPPED_AXES[self.flip]:
-                sources = self._sources(pixels.shape[axis], axis, key, draw, epoch)
-                pixels = graph.gather(pixels, sources, axis)
-        pixels = unit_pixels(pixels)
-        if self.brightness:
-            factor = _around_one(graph.fold_in(draw, _BRIGHTNESS), self.brightness)
-            pixels = pixels * graph.reshape(factor, (BATCH, 1, 1, 1))
-        if self.cutout:
-            inside = self._cut(pixels, _HEIGHT, draw) * self._cut(pixels, _WIDTH, draw)
-            pixels = graph.where(inside, 0, pixels)
-        return pixels
+        return Draw(self, pictures.shape, graph.reshape(key, (BATCH, 1)), epoch)
 
     def preview(self, pictures: Array) -> graph.Program:
         """A program that gives "augmented" from the table "x", with each row as its own seed."""
         pixels = graph.rows("x", pictures.shape[1:], pictures.dtype.name)  # type: ignore[arg-type]
-        epoch = graph.constant(0, "int32")
-        return graph.Program({"augmented": self.apply(pixels, graph.row_numbers(), epoch)})
+        draw = self.draw(pixels, graph.row_numbers(), graph.constant(0, "int32"))
+        return graph.Program({"augmented": draw.picture(pixels)})
 
-    def _sources(self, size: int, axis: int, key: Value, draw: Value, epoch: Value) -> Value:
+
+class Draw:
+    """One random choice of changes for each sample. Shifts count the pixels of `shape`."""
+
+    def __init__(self, settings: Augmentation, shape: Shape, key: Value, epoch: Value) -> None:
+        self.settings, self.shape, self.epoch = settings, shape, epoch
+        self._lasting_key = key
+        self._key = graph.fold_in(key, epoch ^ -1)  # Negative, so never one of the flips' numbers.
+
+    def picture(self, pixels: Value) -> Value:
+        """A table's raw rows with all changes, as float32 on the scale of `unit_pixels`."""
+        settings, pixels = self.settings, unit_pixels(self.moved(pixels))
+        if settings.brightness:
+            factor = _around_one(graph.fold_in(self._key, _BRIGHTNESS), settings.brightness)
+            pixels = pixels * graph.reshape(factor, (BATCH, 1, 1, 1))
+        if settings.cutout:
+            pixels = graph.where(self._cut(pixels, _HEIGHT) * self._cut(pixels, _WIDTH), 0, pixels)
+        return pixels
+
+    def moved(self, maps: Value) -> Value:
+        """Pictures or masks of any size, with only the changes of geometry. Nothing is blended."""
+        settings = self.settings
+        for axis in (_HEIGHT, _WIDTH):
+            if settings.shift or settings.scale or axis in _FLIPPED_AXES[settings.flip]:
+                maps = graph.gather(maps, self._sources(maps.shape[axis], axis), axis)
+        return maps
+
+    def _sources(self, size: int, axis: int) -> Value:
         """For each place along an axis, the place that it takes its pixel from."""
-        centre = (size - 1) / 2
+        settings, centre = self.settings, (size - 1) / 2
         offsets = graph.constant(np.arange(size) - centre)
-        if axis in _FLIPPED_AXES[self.flip]:
+        if axis in (flipped := _FLIPPED_AXES[settings.flip]):
             # Alternating shows each picture both ways equally often, which independent draws don't.
-            turn = _FLIPPED_AXES[self.flip].index(axis)
-            bits = graph.fold_in(key, _FLIP + axis) ^ (epoch >> turn)
+            turn = self.epoch >> flipped.index(axis)
+            bits = graph.fold_in(self._lasting_key, _FLIP + axis) ^ turn
             parity = bits - (bits >> 1) * 2
             offsets = offsets * graph.cast(1 - parity * 2, "float32")
-        if self.scale:
-            offsets = offsets / _around_one(graph.fold_in(draw, _SCALE), self.scale)
-        if self.shift:
-            reach = _in_pixels(self.shift, size)
-            offsets = offsets + (_whole(graph.fold_in(draw, _SHIFT + axis), 2 * reach + 1) - reach)
+        if settings.scale:
+            offsets = offsets / _around_one(graph.fold_in(self._key, _SCALE), settings.scale)
+        if settings.shift:
+            side = self.shape[axis]
+            reach = _in_pixels(settings.shift, side)
+            shift = _whole(graph.fold_in(self._key, _SHIFT + axis), 2 * reach + 1) - reach
+            # A network's strides are whole numbers. Any other difference in size is lost margin.
+            offsets = offsets + shift * (
+                round(size / side) if size > side else 1 / round(side / size)
+            )
         return graph.cast(offsets + (centre + 0.5), "int32")
 
-    def _cut(self, pixels: Value, axis: int, draw: Value) -> Value:
+    def _cut(self, pixels: Value, axis: int) -> Value:
         """1 where an axis crosses the square. Its centre is anywhere in the picture."""
         size = pixels.shape[axis]
-        side = _in_pixels(self.cutout, size)
-        centre = _whole(graph.fold_in(draw, _CUTOUT + axis), size)
+        side = _in_pixels(self.settings.cutout, size)
+        centre = _whole(graph.fold_in(self._key, _CUTOUT + axis), size)
         place = graph.constant(np.arange(size) + side // 2) - centre
         shape = (BATCH, size, 1, 1) if axis == _HEIGHT else (BATCH, 1, size, 1)
         return graph.reshape((place >= 0) * (place < side), shape)

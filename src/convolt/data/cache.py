@@ -53,15 +53,6 @@ class Decoding:
     workers: int | None
     progress: Callable[[int], None]
 
-    def result(self) -> tuple[Array, Errors]:
-        from convolt.data.resizing import stacked
-
-        batches, errors = self.contents()
-        if len(batches) == 1:
-            return batches[0].pictures, errors
-        pictures = [picture for batch in batches for picture in batch.pictures]
-        return stacked(pictures) if pictures else np.empty((0, *self.shape), np.uint8), errors
-
     def contents(self) -> Contents:
         """The readable files' pixels, memory-mapped, in one batch for each run of one type."""
         key = hashlib.sha256(ascii((self.name, self.shape, self.rule)).encode()).hexdigest()[:32]

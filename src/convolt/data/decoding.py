@@ -21,8 +21,7 @@ from convolt.data.levels import Levels
 from convolt.data.pictures import PathLike
 from convolt.data.pixels import PIXEL_TYPES, UNDECIDED, PixelFormat
 from convolt.data.resizing import Picture, ResizeRule, stacked
-from convolt.data.workers import Batch, Decoded, decode
-from convolt.data.workers import resize_arrays as resize_arrays
+from convolt.data.workers import Batch, Decoded, decode, resize_arrays
 from convolt.findings import Finding
 from convolt.graph import Array, Shape
 

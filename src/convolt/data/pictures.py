@@ -15,7 +15,6 @@ from convolt.data.formats.dicom import DicomFile
 from convolt.data.formats.pillow import PillowFile
 from convolt.data.formats.pillow import plain as plain
 from convolt.data.formats.tiny_jpeg import LARGEST_BYTES, tiny_jpeg
-from convolt.data.pixels import DEEP_WHITE as DEEP_WHITE
 from convolt.graph import Array
 
 PathLike: TypeAlias = str | os.PathLike[str]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from PIL import Image
@@ -50,21 +50,13 @@ class ResizeRule:
     interpolation: Literal["bilinear", "bicubic"] = "bilinear"
     keep: float = 1.0
     """For "crop": the share of the largest centred box that is kept, along each side."""
-    white: int = DEEP_WHITE
-    """The 16-bit value that 8-bit white stands for: 4095 in a model of 12-bit pictures."""
-    eight_bit: bool = False
-    """The model knows only 8-bit pictures and no nearly black one, so a 16-bit picture with no
-    value above 4095 is taken as 12-bit, rather than as nearly black."""
 
     def __post_init__(self) -> None:
         vars(self).update(
             mode=errors.choice("ResizeRule: mode", self.mode, _MODES),
             interpolation=errors.choice("ResizeRule: interpolation", self.interpolation, _FILTERS),
             keep=errors.number("ResizeRule: keep", self.keep, at_least=0.01, at_most=1),
-            white=errors.whole("ResizeRule: white", self.white),
-            eight_bit=errors.flag("ResizeRule: eight_bit", self.eight_bit),
         )
-        errors.number("ResizeRule: white", self.white, at_most=DEEP_WHITE)
 
     def boxes(self, picture: Shape, target: Shape) -> tuple[Box, tuple[int, int, int, int]]:
         """Which box of a picture lands on which box of the input. Shapes begin (height, width)."""
@@ -125,14 +117,8 @@ class ResizeRule:
             return np.array([self._from_image(image, shape) for image in images])
         squares = height == width <= _SMALL_SIDE and shape[0] == shape[1] and self.mode != "crop"
         if pictures.dtype == np.uint8 and channels in (1, 3) and squares:
-            return self._finished(self._small_squares(pictures, shape), shape[2])
+            return _with_channels(self._small_squares(pictures, shape), shape[2])
         return np.array([self._from_array(held(picture), shape) for picture in pictures])
-
-    def rescales(self, dtype: np.dtype[Any]) -> bool:
-        """Whether it may change pixels of this type even where their shape fits."""
-        if dtype == np.uint8:
-            return self.white != DEEP_WHITE
-        return self.eight_bit and dtype == np.uint16
 
     def _resized(self, picture: Image.Image | Array, shape: Shape) -> Resized:
         if isinstance(picture, Image.Image) and picture.mode in ("L", "RGB"):
@@ -144,7 +130,7 @@ class ResizeRule:
     def _from_image(self, image: Image.Image, shape: Shape) -> Array:
         if shape[2] == 1 and image.mode != "L":
             image = image.convert("L")
-        return self._finished(self._resampled(image, shape), shape[2])
+        return _with_channels(self._resampled(image, shape), shape[2])
 
     def _from_array(self, values: Array, shape: Shape) -> Array:
         dtype, channels = values.dtype, values.shape[2]
@@ -158,7 +144,7 @@ class ResizeRule:
             values = (values @ _LUMA)[..., None]
         if dtype == np.uint16 and values.dtype != dtype:
             values = np.rint(values).clip(0, DEEP_WHITE)
-        return self._finished(values.astype(dtype, "C"), shape[2])
+        return _with_channels(values.astype(dtype, "C"), shape[2])
 
     def _resampled(self, image: Image.Image, shape: Shape) -> Array:
         width, height = image.size
@@ -182,24 +168,15 @@ class ResizeRule:
         done = Image.fromarray(abreast).resize((abreast.shape[1], side), kind)
         return np.array(done).reshape(side, count, side, -1).swapaxes(0, 1)
 
-    def _finished(self, pixels: Array, channels: int) -> Array:
-        if (pixels.shape[-1], channels) == (1, 3):
-            pixels = np.repeat(pixels, 3, axis=-1)
-        elif pixels.shape[-1] != channels:
-            raise ValueError(
-                f"the picture has {pixels.shape[-1]} channels, and the model takes {channels}"
-            )
-        if self.eight_bit and pixels.dtype == np.uint16 and pixels.max() <= 4095:
-            return np.rint(pixels * (DEEP_WHITE / 4095)).astype(np.uint16)
-        return pixels if self.white == DEEP_WHITE else deepened(pixels, self.white)
 
-
-def deepened(pixels: Array, white: int = DEEP_WHITE) -> Array:
-    """8-bit pixels as 16-bit ones, in which white is `white`. Other arrays stay as they are."""
-    if pixels.dtype != np.uint8:
-        return pixels
-    levels: Array = np.linspace(0, white, 256).round().astype(np.uint16)
-    return levels.take(pixels)
+def _with_channels(pixels: Array, channels: int) -> Array:
+    if (pixels.shape[-1], channels) == (1, 3):
+        return np.repeat(pixels, 3, axis=-1)
+    if pixels.shape[-1] != channels:
+        raise ValueError(
+            f"the picture has {pixels.shape[-1]} channels, and the model takes {channels}"
+        )
+    return pixels
 
 
 def stacked(pictures: list[Array]) -> Array:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from statistics import mode
 
@@ -11,8 +11,7 @@ import numpy as np
 
 from convolt.data.levels import Levels
 from convolt.data.pictures import opened
-from convolt.data.pixels import DEEP_WHITE, PixelFormat
-from convolt.data.resizing import ResizeRule
+from convolt.data.pixels import PixelFormat
 from convolt.graph import Array, Shape
 
 _HEADERS = 200
@@ -40,13 +39,6 @@ class Survey:
         factor = min(1, _USUAL_SIDE / math.sqrt(self.height * self.width))
         height, width = (max(1, round(side * factor)) for side in (self.height, self.width))
         return height, width, self.channels
-
-    def fitting(self, rule: ResizeRule) -> ResizeRule:
-        """The rule, made to put pictures of another depth on the scale of this data's."""
-        if rule.white != DEEP_WHITE:
-            return rule
-        eight_bit = self.white == 255
-        return replace(rule, white=DEEP_WHITE if eight_bit else self.white, eight_bit=eight_bit)
 
 
 def survey(pictures: list[str] | Array, labels: Array) -> Survey:
@@ -102,12 +94,6 @@ def pixel_statistics(pictures: Array) -> tuple[tuple[float, ...], tuple[float, .
     # A channel that never varies is left unscaled.
     deviations = [float(plane.std()) if np.ptp(plane) else 1.0 for plane in planes]
     return tuple(float(plane.mean()) for plane in planes), tuple(deviations)
-
-
-def has_dark_picture(pictures: Array) -> bool:
-    """Whether one is as dark as 12-bit values are in a 16-bit file, yet is not all black."""
-    brightest = pictures.max(axis=(1, 2, 3)) / _white(pictures)
-    return bool(((brightest > 0) & (brightest <= 4095 / DEEP_WHITE)).any())
 
 
 def _white(pictures: Array) -> int:

@@ -1,8 +1,10 @@
 """Layers, activations, losses, optimizers and schedules. Each only builds graph."""
 
 from convolt.nn.activations import ACTIVATIONS, activate, register_activation
+from convolt.nn.architecture import Architecture
 from convolt.nn.batch_norm import BatchNorm
 from convolt.nn.blocks import Block, Concat, Residual, SqueezeExcite
+from convolt.nn.inputs import Normalization, unit_pixels
 from convolt.nn.layers import (
     Activation,
     AvgPool,
@@ -26,20 +28,22 @@ from convolt.nn.losses import (
     log_softmax,
     softmax,
 )
+from convolt.nn.merging import Add, Concatenate, Multiply
 from convolt.nn.optimizer import STATE_PREFIX, Optimizer, Step
 from convolt.nn.optimizers import SGD, AdaDelta, AdaGrad, Adam, AdamW, Muon, RMSProp, as_optimizer
 from convolt.nn.registry import describe, restore
 from convolt.nn.schedules import Constant, Cosine, LinearDecay, OneCycle, Schedule, StepDecay
+from convolt.nn.symbols import Input
 from convolt.nn.tracing import (
     SETTLED,
     Layer,
+    Merge,
     Scope,
     Trace,
     TracedLayer,
     Weight,
     checked_layers,
     is_within,
-    named,
     trace,
 )
 
@@ -53,12 +57,15 @@ __all__ = [
     "AdaGrad",
     "Adam",
     "AdamW",
+    "Add",
+    "Architecture",
     "AvgPool",
     "BatchNorm",
     "BinaryCrossEntropy",
     "Block",
     "ClassLoss",
     "Concat",
+    "Concatenate",
     "Constant",
     "Conv",
     "Cosine",
@@ -69,12 +76,16 @@ __all__ = [
     "GlobalAvgPool",
     "GlobalMaxPool",
     "Hinge",
+    "Input",
     "Layer",
     "LinearDecay",
     "Loss",
     "MaxPool",
     "MeanSquaredError",
+    "Merge",
+    "Multiply",
     "Muon",
+    "Normalization",
     "OneCycle",
     "Optimizer",
     "RMSProp",
@@ -95,9 +106,9 @@ __all__ = [
     "describe",
     "is_within",
     "log_softmax",
-    "named",
     "register_activation",
     "restore",
     "softmax",
     "trace",
+    "unit_pixels",
 ]

@@ -14,7 +14,13 @@ from convolt.nn.tracing import Layer, Scope
 
 @dataclass(frozen=True)
 class BatchNorm(Layer):
-    """Normalises each channel: by the batch's statistics in training, else by the stored ones."""
+    """Normalises each channel: by the batch's statistics in training, else by the stored ones.
+
+    Args:
+        momentum: the share of the stored statistics that each step keeps.
+        eps: added to the variance, so that nothing is divided by zero.
+        activation: applied to the result.
+    """
 
     _: KW_ONLY
     momentum: float = 0.9

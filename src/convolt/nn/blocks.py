@@ -59,7 +59,9 @@ class Concat(Layer):
 
     def __init__(self, *branches: Sequence[Layer], name: str | None = None) -> None:
         if not branches:
-            raise invalid("Concat: branches", branches, "one or more lists of layers")
+            raise invalid(
+                "Concat: branches", branches, "lists of layers (to join values, use Concatenate)"
+            )
         checked = tuple(checked_layers("Concat: branches", branch) for branch in branches)
         object.__setattr__(self, "branches", checked)
         object.__setattr__(self, "name", name)

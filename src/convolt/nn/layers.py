@@ -25,7 +25,21 @@ _checked_init = optional(partial(choice, options=INITIALIZERS))
 
 @dataclass(frozen=True)
 class Conv(Layer):
-    """Convolution. `groups` equal to the input's channels makes it depthwise."""
+    """Convolution. Sizes, strides and dilations are an integer, or (height, width).
+
+    Args:
+        filters: how many channels it gives.
+        size: that of each filter's window.
+        stride: how far the window moves at a time.
+        padding: "same" keeps the picture's size at stride 1, "valid" adds nothing, and an integer
+            adds so many zeros on each side.
+        dilation: the distance between the pixels that a window reads.
+        groups: each filter sees only its group's channels. One for each channel is depthwise.
+        bias: whether each filter adds a number of its own.
+        activation: such as "relu".
+        init: "he", "lecun", "glorot", "small", "zeros" or "identity". By default, one that suits
+            the activation which follows.
+    """
 
     filters: int
     size: Size
@@ -56,7 +70,12 @@ class Conv(Layer):
 
 @dataclass(frozen=True)
 class Dense(Layer):
-    """Every input to every output. Pictures are flattened first."""
+    """Every input to every output. Pictures are flattened first.
+
+    Args:
+        units: how many numbers it gives.
+        bias, activation, init: as in `Conv`.
+    """
 
     units: int
     _: KW_ONLY
@@ -74,7 +93,13 @@ class Dense(Layer):
 
 @dataclass(frozen=True)
 class Pooling(Layer):
-    """What the sliding pools share."""
+    """What the sliding pools share.
+
+    Args:
+        size: that of the window: an integer, or (height, width).
+        stride: how far the window moves at a time. By default, its size.
+        padding: "valid", "same" or a number of pixels, as in `Conv`.
+    """
 
     size: Size
     _: KW_ONLY
@@ -90,6 +115,8 @@ class Pooling(Layer):
 
 @dataclass(frozen=True)
 class MaxPool(Pooling):
+    """Each channel's largest value in each window."""
+
     def forward(self, x: Value, scope: Scope) -> Value:
         return graph.max_pool(x, self.window(x))
 
@@ -104,12 +131,16 @@ class AvgPool(Pooling):
 
 @dataclass(frozen=True)
 class GlobalMaxPool(Layer):
+    """Each channel's largest value in the whole picture."""
+
     def forward(self, x: Value, scope: Scope) -> Value:
         return flatten(graph.max_pool(x, Window(_picture_size(x))))
 
 
 @dataclass(frozen=True)
 class GlobalAvgPool(Layer):
+    """Each channel's mean over the whole picture."""
+
     def forward(self, x: Value, scope: Scope) -> Value:
         _picture_size(x)
         return graph.reduce_mean(x, (1, 2))
@@ -117,6 +148,8 @@ class GlobalAvgPool(Layer):
 
 @dataclass(frozen=True)
 class Flatten(Layer):
+    """Each sample as one row, in the order height, width, channels."""
+
     def forward(self, x: Value, scope: Scope) -> Value:
         return flatten(x)
 

@@ -5,62 +5,45 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Literal
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
 from convolt import graph
 from convolt.errors import choice, fraction, invalid, not_negative, positive
 from convolt.graph import BATCH, Shape, Value, reduce_mean, reduce_sum
-from convolt.nn.activations import sigmoid, softplus
+from convolt.nn.activations import softplus
 from convolt.nn.layers import flatten
 from convolt.nn.registry import Component, optional
-from convolt.nn.targets import (
-    Classes,
-    Label,
-    class_targets,
-    find_classes,
-    numeric_targets,
-    unit_targets,
-)
 
 
 @dataclass(frozen=True)
 class Loss(Component):
     """A loss whose targets are numbers in the shape of the model's outputs."""
 
-    task: ClassVar[Literal["regression", "multilabel", "classification"]] = "regression"
-
     @abstractmethod
     def forward(self, outputs: Value, targets: Value) -> Value:
         """The loss, from two values of one shape. Axes after the batch are then averaged."""
 
     def per_sample(self, outputs: Value, targets: Value) -> Value:
-        """The loss of each sample, (N,). `targets` are rows of a table from `encode`."""
+        """The loss of each sample, (N,). `targets` are as the model's task encodes them."""
         losses = self.forward(outputs, targets)
         if not (isinstance(losses, Value) and losses.batched):
             raise invalid(f"the result of {self}", losses, "a graph value with the batch axis")
         return reduce_mean(losses, range(1, losses.ndim))
 
-    def probabilities(self, outputs: Value) -> Value:
-        raise ValueError(f"a model with the loss {self} gives no probabilities: use predict()")
+    def require_outputs(self, shape: Shape) -> None:
+        """Refuse to train a model that gives this shape for each sample, if it does not suit."""
 
-    def classes(self, y: ArrayLike, shape: Shape) -> list[Label | None] | None:
-        """The label of each output, as a first `fit` settles it. `shape` is one sample's output."""
-        return None
-
-    def encode(self, y: ArrayLike, shape: Shape, classes: Classes | None = None) -> NDArray[Any]:
-        """Check the targets, and give them as a table with a row for each sample."""
-        return numeric_targets(y, shape)
+    def reported(self) -> Loss:
+        """The loss that scores show: without what only serves to steer training."""
+        return self
 
 
 @dataclass(frozen=True)
 class ClassLoss(Loss):
     """For one class a sample. `forward` gets (N, classes) scores, and one-hot or soft rows."""
-
-    task = "classification"
 
     def per_sample(self, outputs: Value, targets: Value) -> Value:
         if targets.dtype == "int32":
@@ -68,29 +51,27 @@ class ClassLoss(Loss):
             targets = graph.equal(graph.reshape(targets, (BATCH, 1)), indices)
         return super().per_sample(flatten(outputs), targets)
 
-    def probabilities(self, outputs: Value) -> Value:
-        return softmax(flatten(outputs))
+    @staticmethod
+    def suits(shape: Shape) -> bool:
+        return math.prod(shape[:-1]) == 1 and math.prod(shape) > 1
 
-    def classes(self, y: ArrayLike, shape: Shape) -> list[Label | None]:
-        return find_classes(y, self._count(shape))
-
-    def encode(self, y: ArrayLike, shape: Shape, classes: Classes | None = None) -> NDArray[Any]:
-        indices = range(self._count(shape))
-        return class_targets(y, indices if classes is None else classes)
-
-    def _count(self, shape: Shape) -> int:
-        if math.prod(shape[:-1]) != 1 or shape[-1] < 2:
+    def require_outputs(self, shape: Shape) -> None:
+        if not self.suits(shape):
             raise ValueError(
                 f"{type(self).__name__} needs one output for each of two or more classes, but the "
                 f"model gives {shape}: end it in Dense(number of classes), or choose "
                 'loss="binary_cross_entropy" or loss="mse"'
             )
-        return shape[-1]
 
 
 @dataclass(frozen=True)
 class CrossEntropy(ClassLoss):
-    """Softmax cross entropy. `class_weights` has a factor for each of `model.classes`."""
+    """Softmax cross entropy.
+
+    Args:
+        label_smoothing: the share of each target that is spread over all classes in training.
+        class_weights: a factor for each of `model.classes`.
+    """
 
     _: KW_ONLY
     label_smoothing: float = 0.0
@@ -98,6 +79,9 @@ class CrossEntropy(ClassLoss):
 
     def __post_init__(self) -> None:
         self.check(label_smoothing=fraction, class_weights=optional(_factors))
+
+    def reported(self) -> Loss:
+        return replace(self, label_smoothing=0.0)
 
     def forward(self, outputs: Value, targets: Value) -> Value:
         if self.label_smoothing:
@@ -110,10 +94,11 @@ class CrossEntropy(ClassLoss):
 
         def gradient(upstream: Value) -> list[Value]:
             slope = softmax(outputs) * reduce_sum(targets, 1, keepdims=True) - targets
-            return [slope * graph.reshape(upstream, (BATCH, 1))]
+            upstream = graph.reshape(upstream, (BATCH, 1))
+            return [slope * upstream, -log_softmax(outputs) * upstream]
 
         losses = -reduce_sum(targets * log_softmax(outputs), 1)
-        return graph.with_gradient(losses, [outputs], gradient)
+        return graph.with_gradient(losses, [outputs, targets], gradient)
 
 
 @dataclass(frozen=True)
@@ -135,16 +120,8 @@ class Hinge(ClassLoss):
 class BinaryCrossEntropy(Loss):
     """For several labels a picture: each output is the logit of a yes or no."""
 
-    task = "multilabel"
-
     def forward(self, outputs: Value, targets: Value) -> Value:
         return softplus(outputs) * (1 - targets) + softplus(-outputs) * targets
-
-    def probabilities(self, outputs: Value) -> Value:
-        return sigmoid(outputs)
-
-    def encode(self, y: ArrayLike, shape: Shape, classes: Classes | None = None) -> NDArray[Any]:
-        return unit_targets(y, shape)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""How a model file names layers, losses, optimizers and schedules, with their settings.
+"""How a model file names layers, losses, tasks and the like, with their settings.
 
 A name only ever picks among the classes that the running program has defined.
 """
@@ -10,6 +10,7 @@ import itertools
 from abc import ABC
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -59,6 +60,19 @@ def optional(check: Check) -> Check:
     return lambda what, value: None if value is None else check(what, value)
 
 
+def each(check: Check) -> Check:
+    return lambda what, values: tuple(check(what, x) for x in instance(tuple)(what, values))
+
+
+def instance(kind: type) -> Callable[[str, Any], Any]:
+    def check(what: str, value: object) -> object:
+        if not isinstance(value, kind):
+            raise invalid(what, value, f"like {kind.__name__}(...)")
+        return value
+
+    return check
+
+
 def _registered_name(cls: type) -> str:
     # Users' classes have names of their own, so that none can take the place of a built-in one.
     return cls.__name__ if cls.__module__.startswith("convolt.") else _CUSTOM + cls.__name__
@@ -75,7 +89,10 @@ def describe(value: Any) -> Any:
     """A component, or a list of them, as JSON data: `{"type": name, "settings": {...}}`."""
     if isinstance(value, Component):
         names = [field.name for field in fields(value) if field.init]
-        if stray := vars(value).keys() - {field.name for field in fields(value)}:
+        others = vars(value).keys() - {field.name for field in fields(value)}
+        if stray := [
+            x for x in others if not isinstance(getattr(type(value), x, 0), cached_property)
+        ]:
             raise TypeError(
                 f"{type(value).__name__} keeps {', '.join(sorted(stray))} outside its fields, "
                 "where a model file would lose them: make it a @dataclass(frozen=True)"

@@ -8,14 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from convolt import nn
-from convolt.data import Augmentation, Dataset, ResizeRule, Survey, pixel_statistics
-from convolt.data.pictures import DEEP_WHITE, PathLike
+from convolt.data import Augmentation, Part, PixelFormat, ResizeRule, Survey, pixel_statistics
+from convolt.data.pictures import PathLike
 from convolt.model import Model, load
+from convolt.model.description import Description
 from convolt.recipes.options import Options
 from convolt.recipes.probes import is_colourful, mirroring_is_harmless, shifting_is_harmless
-from convolt.recipes.recipe import SMALL_SIDE, Approach, Recipe, resized, side_of
+from convolt.recipes.recipe import SMALL_SIDE, Approach, Recipe, class_weights, resized, side_of
 from convolt.recipes.scratch import effort_for, small_recipe
-from convolt.training.inputs import Normalization
+from convolt.tasks import task_for
 from convolt.zoo import PRETRAINED, pretrained
 
 BACKBONE = "mobilenetv3_large_100"
@@ -40,63 +41,79 @@ class FineTuning(Approach):
             self.description = f"Fine-tuning {name}, pretrained on ImageNet (weights: {licence})"
         else:
             self.base = _earlier(options.start)
-            self.rule = replace(self.base.resize, white=DEEP_WHITE)
+            if len(self.base.description.inputs) > 1 or len(self.base.description.outputs) > 1:
+                raise ValueError("a model with several inputs or outputs is fine-tuned with fit")
+            self.rule = self.base.resize
             self.description = "Fine-tuning the earlier model"
             if survey.channels > self.base.input_shape[-1] == 1:
                 self.description += ", which takes grey pictures: any colour in these is lost"
-        self.shape = self.base.input_shape
+        self.shape, self.fingerprints = self.base.input_shape, self.base.experience.fingerprints
 
-    def recipe(self, data: Dataset) -> Recipe:
-        model, count = self._model(data), len(data.train)
+    def recipe(self, train: Part, pixels: PixelFormat) -> Recipe:
+        model, count = self._model(train, pixels), len(train)
         if self.options.start is not None and side_of(self.shape) <= SMALL_SIDE:
-            recipe = small_recipe(model, data.train, effort_for(data.train))
+            recipe = small_recipe(model, train, effort_for(train))
             return replace(recipe, lr=recipe.lr / 4)  # The full rate would wipe out what it knows.
         cut = _cut(model)
-        view_bytes = 4 * count * model.structure.layers[model.layer_names[cut]].input.size
-        views = min(MOST_CACHED_BYTES // view_bytes, _MOST_VIEWS)
+        layers = model.architecture.structure.layers
+        views = (
+            min(MOST_CACHED_BYTES // (4 * count * layers[cut].input.size), _MOST_VIEWS)
+            if cut
+            else 0
+        )
         # ImageNet's statistics suit colour photos, and spare them the noise of small batches.
-        familiar = self.options.start is None and is_colourful(data.train)
+        familiar = self.options.start is None and is_colourful(train)
         if familiar:
-            traced = model.structure.layers.values()
-            model.freeze(*(one.name for one in traced if isinstance(one.layer, nn.BatchNorm)))
-        head = {model.layer_names[model.head_place()]: 4 if familiar else 2}
-        shift, scale = (0.06, 0.2) if shifting_is_harmless(data.train) else (0, 0)
+            model.freeze(
+                *(one.name for one in layers.values() if isinstance(one.layer, nn.BatchNorm))
+            )
+        head = {model.architecture.head.owner: 4 if familiar else 2}
+        shift, scale = (0.06, 0.2) if shifting_is_harmless(train) else (0, 0)
         return Recipe(
             model,
             epochs=min(max(round(6 * (1000 / count) ** 0.4), 3), 30),
             batch_size=16 if count < 2000 else 32,
             optimizer=nn.AdamW(weight_decay=0.05, decay_vectors=False, lr_multipliers=head),
             lr=5e-4 if familiar else 1e-3,
-            augment=Augmentation(shift=shift, scale=scale, flip=mirroring_is_harmless(data.train)),
+            augment=Augmentation(shift=shift, scale=scale, flip=mirroring_is_harmless(train)),
+            class_weights=class_weights(train),
             cut=cut,
-            views=views if cut and views > 1 else 0,
+            views=views if views > 1 else 0,
         )
 
-    def _model(self, data: Dataset) -> Model:
+    def _model(self, train: Part, pixels: PixelFormat) -> Model:
         """A copy of the base for these classes, which sees their pixels as it saw its own."""
-        base = self.base.to(**self.options.placement)
-        base.seed, base.loss = self.options.seed, nn.CrossEntropy(label_smoothing=0.1)
-        base.unfreeze()
-        if base.given_classes == list(data.classes):
-            model = base.slice()
-        else:
-            model = base.with_head(data.classes)
-            # A head of zeros sends no noise back into the trained layers.
-            head = model.layer_names[model.head_place()]
-            weights = model.structure.weights.items()
-            model.set_weights({n: np.zeros(w.value.shape) for n, w in weights if w.layer == head})
-        if (factor := data.rule.white / base.resize.white) != 1:
-            usual = base.normalization or Normalization()
-            mean, std = (np.multiply(values, factor).tolist() for values in (usual.mean, usual.std))
-            model.normalization = Normalization(mean, std)
+        base, labels, head = self.base, tuple(train.classes), self.base.architecture.head.owner
+        keeps_head = base.task.labels == labels
+        architecture = base.architecture if keeps_head else base.architecture.with_head(len(labels))
+        shape = architecture.structure.output.shape[1:]
+        task = replace(task_for(shape, nn.CrossEntropy(label_smoothing=0.1)), labels=labels)
+        model = base.derived(
+            Description(architecture, (task,)),
+            base.preprocessing.with_setting("resize", self.rule).with_setting("pixels", pixels),
+            "" if keeps_head else head,
+            seed=self.options.seed,
+            **self.options.placement,
+        )
+        model.unfreeze()
+        model.normalization = self._normalization(train, pixels)
+        if not keeps_head:  # A head of zeros sends no noise back into the trained layers.
+            weights = architecture.structure.weights.values()
+            model.set_weights({x.name: np.zeros(x.value.shape) for x in weights if x.layer == head})
+        return model
+
+    def _normalization(self, train: Part, pixels: PixelFormat) -> nn.Normalization | None:
+        usual: nn.Normalization | None = self.base.normalization
+        factor = pixels.unit_white / (self.base.pixels or PixelFormat()).unit_white
         if self.options.start is None:
             # Floats, and pixels in a narrow band such as a thermal camera's, are unlike ImageNet's.
-            mean, std = pixel_statistics(data.train.pictures)
-            if data.train.pictures.dtype == np.float32:
-                model.normalization, model.pixels = Normalization(mean, std), None
-            elif max(std) < _FAINTEST_CONTRAST * factor:
-                model.normalization = Normalization(mean, std)
-        return model
+            mean, std = pixel_statistics(train.pictures)
+            if train.pictures.dtype == np.float32 or max(std) < _FAINTEST_CONTRAST * factor:
+                return nn.Normalization(mean, std)
+        if factor == 1:
+            return usual
+        usual = usual or nn.Normalization()
+        return nn.Normalization(*(np.multiply(x, factor).tolist() for x in (usual.mean, usual.std)))
 
 
 def _earlier(start: Model | PathLike) -> Model:
@@ -114,16 +131,18 @@ def _sides(survey: Survey) -> tuple[int, int]:
     return resized(proportions, min(max(2 * side_of(own), 96), 256), 32)
 
 
-def _cut(model: Model) -> int:
+def _cut(model: Model) -> str | None:
     """The first layer that learns: midway through the blocks on maps of a 16th of the input's side.
 
     The layers before it work on large maps, which makes them the dearest to train.
     """
     sides = tuple(-(-side // _FROZEN_STRIDE) for side in model.input_shape[:2])
-    traced = [model.structure.layers[name] for name in model.layer_names]
-    places = [
-        place
-        for place, one in enumerate(traced)
-        if one.input.shape[1:3] == sides and isinstance(one.layer, nn.Conv | nn.Block | nn.Residual)
+    architecture = model.architecture
+    names = [
+        node.name
+        for node in architecture.nodes[1:]
+        if architecture.structure.layers[node.name].input.shape[1:3] == sides
+        and isinstance(node.layer, nn.Conv | nn.Block | nn.Residual)
+        and len(architecture.slice(node.name, None).inputs) == 1  # No connection skips past it.
     ]
-    return places[len(places) // 2] if places else 0
+    return names[len(names) // 2] if names else None

@@ -3,36 +3,47 @@
 from __future__ import annotations
 
 import os
-from dataclasses import fields, replace
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convolt import nn
-from convolt.backends import open_device
-from convolt.data import Augmentation, Manifest, Survey, from_arrays, load_dataset, open_dataset
+from convolt import backends
+from convolt.backends.device import Arrays
+from convolt.data import (
+    Manifest,
+    Part,
+    ReadOptions,
+    Survey,
+    from_arrays,
+    load_dataset,
+    open_dataset,
+)
 from convolt.data.pictures import PathLike
+from convolt.data.splits import folds
+from convolt.display.terminal import is_watched, progress
 from convolt.errors import invalid, suggestion
+from convolt.findings import Finding
 from convolt.graph import Array
 from convolt.model import Model
-from convolt.recipes.features import Features
+from convolt.model.fitting import Examples, fingerprint
 from convolt.recipes.fine_tuning import FineTuning
+from convolt.recipes.learner import Learner
 from convolt.recipes.narration import Narrator
 from convolt.recipes.options import Options
-from convolt.recipes.rare_classes import give_head_starts, has_rare_classes
-from convolt.recipes.recipe import SMALL_SIDE, Approach, side_of
+from convolt.recipes.recipe import SMALL_SIDE, Approach, Recipe, side_of
 from convolt.recipes.scratch import Scratch
-from convolt.storage import require_writable
+from convolt.report.scoring import Scored
+from convolt.storage import claiming
 from convolt.training.checkpoint import Checkpoint
+from convolt.training.holdout import HoldOut
 from convolt.training.parallel import world
-from convolt.training.plan import fingerprint
-from convolt.training.progress import is_watched
 
 Data: TypeAlias = PathLike | Manifest | tuple[ArrayLike, ArrayLike]
-
-_WARMUP = 0.06
 
 
 def train(
@@ -43,152 +54,183 @@ def train(
     progress: bool | None = None,
     **options: Any,
 ) -> Model:
-    """A classifier of `data`, as `convolt train` makes it.
+    """A model of `data`, as `convolt train` makes it. `model.notes["validation"]` has its scores.
 
     Args:
         data: what `convolt train` takes, or a pair `(pictures, labels)` of arrays.
         output: where to save the model. A checkpoint lies beside it until then.
         resume: go on from that checkpoint, if there is one.
         progress: by default, shown in a terminal or a notebook.
-        options: arch, scratch, start, weights, size, epochs, batch_size, lr, validation, augment,
-            seed, device, threads and precision, as `convolt.recipes.Options` describes them.
+        options: those of `convolt.recipes.Options`, such as epochs and folds, and those of
+            `convolt.data.ReadOptions`, such as label and group.
     """
-    known = [field.name for field in fields(Options)]
-    for name in options.keys() - known:
-        raise TypeError(f"train has no option {name!r}{suggestion(name, known)}")
+    own, reading = ({field.name for field in fields(kind)} for kind in (Options, ReadOptions))
+    for name in options.keys() - own - reading:
+        raise TypeError(f"train has no option {name!r}{suggestion(name, own | reading)}")
     if resume and output is None:
         raise ValueError("resume needs the output path, beside which the checkpoint lies")
-    return Job(data, output, Options(**options), progress).run(resume)
+    read = {name: options.pop(name) for name in reading & options.keys()}
+    with claimed(output):
+        return Job(data, output, Options(**options), progress, resume=resume, **read).run()[0]
+
+
+@contextmanager
+def claimed(output: PathLike | None) -> Iterator[None]:
+    """Keep any other run from writing to the same path."""
+    with claiming(Path(output)) if output is not None and world().first else nullcontext():
+        yield
 
 
 class Job:
     """Data that has been read, and the recipe chosen for it."""
 
     def __init__(
-        self, data: Data, output: PathLike | None, options: Options, progress: bool | None = None
+        self,
+        data: Data,
+        output: PathLike | None,
+        options: Options,
+        shown: bool | None = None,
+        *,
+        resume: bool = False,
+        **reading: Any,
     ) -> None:
-        self.first = world().first
-        self.narrator = Narrator(self.first and (is_watched() if progress is None else progress))
-        self.options, self.output = options, None if output is None else Path(output)
-        if self.output and self.first:
-            require_writable(self.output)
+        self.first, self.options, self.resume = world().first, options, resume
+        self.narrator = Narrator(self.first and (is_watched() if shown is None else shown))
+        self.output = None if output is None else Path(output)
         # A GPU that is not there is reported before any picture is decoded.
-        open_device(options.device, options.threads, options.precision)
-        source = _source(data)
-        survey = source.survey()
-        approach = _approach(survey, options)
-        with self.narrator.progress("Reading pictures") as advance:
+        backends.open_device(options.device, options.threads, options.precision)
+        manifest = _manifest(data, **reading)
+        self.narrator.say(manifest.description(notes=False))
+        survey = manifest.survey()
+        self.approach = _approach(manifest.task, survey, options)
+        with progress("Reading pictures", shown=self.narrator.aloud) as advance:
+            shape, rule = self.approach.shape, self.approach.rule
             self.data = load_dataset(
-                source,
-                approach.shape,
-                approach.rule,
-                validation=_held_back(survey) if options.validation is None else options.validation,
-                seed=options.seed,
-                workers=options.threads,
-                progress=advance,
+                manifest, shape, rule, validation=0, workers=options.threads, progress=advance
             )
-        self.narrator.found(self.data)
-        self.recipe = approach.recipe(self.data).overruled(options)
-        model, pictures = self.recipe.model, self.data.train.pictures
-        if pictures.dtype != np.float32:
-            model.resize = self.data.rule
-        elif model.pixels is None:  # A model of other floats must refuse picture files.
-            model.pixels = bool(pictures.min() >= 0 and pictures.max() <= 1)
-        self.narrator.chose(approach.description, self.recipe, self.data.train)
+        self._settings: dict[str, Any] = {}
+        self._divide(_usual_fraction(survey) if options.validation is None else options.validation)
+        self.narrator.found(self.data, self.split)
+        self.recipe = self._recipe(self.train)
+        if options.aim:
+            judged = self.held or (self.train if self.folds else None)
+            self.recipe.model.task.require_aim(judged.targets if judged else [], **options.aim)
+        self.narrator.chose(self.approach.description, self.recipe)
+
+    def checkpoint(self, fold: int = 0) -> Path | None:
+        ending = f".fold{fold}.checkpoint" if fold else ".checkpoint"
+        return self.output and self.output.with_name(self.output.name + ending)
 
     @property
-    def checkpoint(self) -> Path | None:
-        return self.output and self.output.with_name(f"{self.output.name}.checkpoint")
+    def can_resume(self) -> bool:
+        return any(path and path.exists() for path in map(self.checkpoint, (0, 1)))
 
-    def run(self, resume: bool = False) -> Model:
-        """Only one `fit` changes weights, and all before it repeats exactly, so it can resume."""
-        recipe, model = self.recipe, self.recipe.model
-        if resume and self.checkpoint:
-            exists = self.checkpoint.exists()
-            self.narrator.say("Resuming." if exists else "There is no run to resume: starting one.")
-        if recipe.views:
-            tail = self._fit_on_features(resume)
-            model.set_weights(tail.weights)
-            model.history, model.temperature = tail.history, tail.temperature
-        else:
-            if recipe.cut:
-                model.freeze(*model.layer_names[: recipe.cut])
-            held = self.data.validation.pictures if self.data.validation else None
-            self._fit(model, self.data.train.pictures, held, recipe.augment, resume)
-        model.unfreeze()
-        if self.output and self.checkpoint and self.first:
+    def run(self) -> tuple[Model, Scored | None]:
+        """The model, and a score from pictures that were judged without being learned from."""
+        if self.resume:
+            self.narrator.say(
+                "Resuming." if self.can_resume else "There is no run to resume: starting one."
+            )
+        tried = [self._fold(number) for number in range(1, len(self.folds) + 1)]
+        if tried:
+            self.narrator.say("Training on all the pictures.")
+        learner, outputs = self._fit(self.recipe, self.train, self.held, 0)
+        model, part, scored = learner.finished(), self.held, None
+        if tried:
+            part = self.train.select(np.concatenate(self.folds))
+            outputs = {name: np.concatenate([one[name] for one in tried]) for name in tried[0]}
+        if part and outputs:
+            model.calibrate_on(outputs, part.targets, part.groups, **self.options.aim)
+            targets = Examples.of(model.description, outputs, part.targets).targets
+            (evaluation,) = model.inference.evaluations(outputs, targets, part.groups)
+            scored = Scored(evaluation, part, [Finding("ignored", self.split), *self.data.findings])
+            model.notes["validation"] = evaluation.brief()
+            self.narrator.calibrated(model)
+        if self.output and self.first:
             model.save(self.output)
-            self.checkpoint.unlink(missing_ok=True)
-        return model
+            for path in filter(None, map(self.checkpoint, range(len(tried) + 1))):
+                Checkpoint(path).remove()
+        return model, scored
 
-    def _fit_on_features(self, resume: bool) -> Model:
-        recipe, data = self.recipe, self.data
-        features, held = Features(recipe.model, recipe.cut), None
-        with self.narrator.progress("Running the frozen layers") as advance:
-            x = features.of(data.train.pictures, recipe.augment, recipe.views, advance)
-            if data.validation:
-                held = features.of(data.validation.pictures, Augmentation(), 1, advance)
-        tail = recipe.model.slice(recipe.cut)
-        self._fit(tail, x, held, Augmentation(), resume)
-        return tail
+    def _divide(self, fraction: float) -> None:
+        """Settle `train`, and either `held` or the rows of each of its `folds`."""
+        data, options, self.folds = self.data, self.options, []
+        if options.folds:
+            whole = data.train.joined(data.validation) if data.validation else data.train
+            self.train, self.held = whole, None
+            fresh = self._fresh(whole)
+            chosen = folds(whole.groups, whole.strata, options.folds, options.seed)
+            self.folds = [rows[fresh[rows]] for rows in chosen if fresh[rows].any()]
+            self.split = f"Cross-validated in {options.folds} folds, {whole.grouping}."
+            return
+        if fraction and not data.validation:
+            train, path = data.train, self.checkpoint() if self.resume else None
+            task = HoldOut(
+                train.pictures, train.strata, np.arange(len(train)), fraction, options.seed
+            )
+            self.data = data.holding_out(fraction, options.seed, task.resumed(path))
+            self._settings = {} if self.data.held is None else task.settings(self.data.held)
+        self.train, self.held, self.split = (
+            self.data.train,
+            self.data.validation,
+            self.data.split or "The validation part is scored." * bool(self.data.validation),
+        )
+        if self.held and not (fresh := self._fresh(self.held)).all():
+            self.held = self.held.select(np.flatnonzero(fresh)) if fresh.any() else None
+
+    def _fresh(self, part: Part) -> Array:
+        """Which pictures can be scored on: those that no earlier model was trained on."""
+        if not self.approach.fingerprints:
+            return np.ones(len(part), bool)
+        if (known := self.approach.fingerprints.contains(part.pictures)).any():
+            count = f"{known.sum():,} of the {len(part):,} pictures to be scored"
+            self.narrator.say(f"The earlier model was trained on {count}: they do not count.")
+        return ~known
+
+    def _recipe(self, train: Part) -> Recipe:
+        return self.approach.recipe(train, self.data.pixels).overruled(self.options)
+
+    def _fold(self, number: int) -> Arrays:
+        """The outputs for one fold, of a model whose every choice was made without it."""
+        self.narrator.say(f"Fold {number} of {len(self.folds)}.")
+        held = self.folds[number - 1]
+        train = self.train.select(np.delete(np.arange(len(self.train)), held))
+        return self._fit(self._recipe(train), train, self.train.select(held), number)[1] or {}
 
     def _fit(
-        self, model: Model, x: Array, held: Array | None, augment: Augmentation, resume: bool
-    ) -> None:
-        """`x` has one view or more of each training picture, and `held` the validation part."""
-        recipe, train, classes = self.recipe, self.data.train, np.array(self.data.classes)
-        rare, validation = has_rare_classes(train), None
-        if self.data.validation and held is not None:
-            validation = held, classes[self.data.validation.labels]
-        history = model.fit(
-            x,
-            np.resize(classes[train.labels], len(x)),
-            rows=np.arange(len(x)).reshape(-1, len(train)),
-            epochs=recipe.epochs,
-            batch_size=recipe.batch_size,
-            optimizer=replace(recipe.optimizer, lr=nn.LinearDecay(recipe.lr, warmup=_WARMUP)),
-            validation=validation,
-            augment=augment,
-            class_weights="balanced" if rare else None,
-            checkpoint=self._checkpoint(),
-            resume=resume,
-            progress=self.narrator.aloud,
-        )
-        if rare:
-            give_head_starts(model, x, train.counts)
-        if rare and validation:  # The history must end with the scores of the model as it is saved.
-            final = model.evaluate(*validation)
-            history[-1].update(validation_loss=final.loss, validation_accuracy=final.accuracy)
-            model.history = history
-        if validation:
-            model.calibrate(*validation)
-
-    def _checkpoint(self) -> Checkpoint | None:
-        """It outlives the `fit`, until the model is saved. Its settings add to those of `fit`."""
-        if not self.checkpoint:
-            return None
-        settings = {
+        self, recipe: Recipe, train: Part, held: Part | None, fold: int
+    ) -> tuple[Learner, Arrays | None]:
+        """Checkpoints outlive their `fit`, until the model is saved."""
+        settings = self._settings | {
             "arch": self.options.arch,
             "size": self.data.shape[:2],
-            "lr": self.recipe.lr,
-            "augment": str(self.recipe.augment),
+            "lr": recipe.lr,
+            "augment": str(recipe.augment),
         }
         if self.options.start is not None or self.options.weights:
-            settings["first weights"] = fingerprint(list(self.recipe.model.weights.values()))
-        return Checkpoint(self.checkpoint, settings=settings, keep=True)
+            settings["first weights"] = fingerprint(recipe.model.weights.values())
+        path, learner = self.checkpoint(fold), Learner(recipe, train, held, self.narrator.aloud)
+        return learner, learner.fit(
+            Checkpoint(path, settings=settings, keep=True) if path else None, self.resume
+        )
 
 
-def _source(data: Data) -> Manifest:
+def _manifest(data: Data, **reading: Any) -> Manifest:
     match data:
         case str() | os.PathLike() | Manifest():
-            return open_dataset(data)
+            return open_dataset(data, **reading)
         case (pictures, labels):
-            return from_arrays(pictures, labels)
+            return from_arrays(pictures, labels, **reading)
     raise invalid("train: data", data, "a path, a data set's name, or a pair (pictures, labels)")
 
 
-def _approach(survey: Survey, options: Options) -> Approach:
+def _approach(task: str, survey: Survey, options: Options) -> Approach:
     """Photos are worth a pretrained network, unless they are to be shrunk to thumbnails."""
+    if task not in Approach.tasks:
+        raise ValueError(
+            f"these targets are for {task}, and train has recipes only for "
+            f"{' and '.join(Approach.tasks)}: use Model.fit in Python, or choose another --task"
+        )
     own = side_of((survey.height, survey.width))
     wanted = side_of(options.sides) if options.sides else own
     photos = survey.channels in (1, 3) and max(own, wanted) > SMALL_SIDE <= wanted
@@ -197,6 +239,6 @@ def _approach(survey: Survey, options: Options) -> Approach:
     return (FineTuning if fine_tunes else Scratch)(survey, options)
 
 
-def _held_back(survey: Survey) -> float:
+def _usual_fraction(survey: Survey) -> float:
     """A tenth, or less where that is more than a fair estimate of the accuracy needs."""
     return min(0.1, max(1000, 5 * survey.classes) / survey.count)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,8 @@ from convolt.data.pictures import PathLike
 from convolt.data.resizing import require_modest_size
 from convolt.errors import choice, flag, fraction, invalid, pair, positive, whole
 from convolt.model import Model
+from convolt.tasks.labels import Label
+from convolt.tasks.thresholds import Aim
 from convolt.zoo import ARCHITECTURES, PRETRAINED
 
 _CHECKS: dict[str, Callable[[str, Any], object]] = {
@@ -22,6 +24,7 @@ _CHECKS: dict[str, Callable[[str, Any], object]] = {
     "batch_size": whole,
     "lr": positive,
     "validation": fraction,
+    "folds": partial(whole, minimum=2),
     "seed": partial(whole, minimum=0),
     "threads": whole,
 }
@@ -44,6 +47,12 @@ class Options:
     """The peak of the learning rate."""
     validation: float | None = None
     """The share to hold back, if the data has no validation part."""
+    folds: int | None = None
+    """Score the recipe by cross-validation in so many folds, and then train on everything."""
+    recall: float | None = None
+    false_alarms: float | None = None
+    positive: Label | None = None
+    """For two classes, these three set a threshold: see `Model.calibrate`."""
     augment: Augmentation | bool = True
     seed: int = 0
     device: str = "cpu"
@@ -54,6 +63,11 @@ class Options:
         for name, check in _CHECKS.items():
             if (value := getattr(self, name)) is not None:
                 vars(self)[name] = check(name, value)
+        Aim(**self.aim)
+        if self.folds and self.validation is not None:
+            raise ValueError(
+                "choose folds or a validation share: folds hold each picture back in turn"
+            )
         if self.sides:
             require_modest_size("size", *self.sides)
         if not isinstance(self.augment, Augmentation | bool):
@@ -72,6 +86,11 @@ class Options:
     @property
     def forbids_pretrained(self) -> bool:
         return self.scratch or self.arch not in (None, *PRETRAINED)
+
+    @property
+    def aim(self) -> dict[str, Any]:
+        given = {field.name: getattr(self, field.name) for field in fields(Aim)}
+        return {name: value for name, value in given.items() if value is not None}
 
     @property
     def placement(self) -> dict[str, Any]:

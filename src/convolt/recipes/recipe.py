@@ -7,10 +7,12 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 
 from convolt import nn
-from convolt.data import Augmentation, Dataset, ResizeRule
+from convolt.data import Augmentation, Part, PixelFormat, ResizeRule
+from convolt.data.fingerprints import Fingerprints
 from convolt.graph import Shape
 from convolt.model import Model
 from convolt.recipes.options import Options
+from convolt.tasks.classification import Classification
 
 SMALL_SIDE = 64
 """Pictures up to this side are not photos: a small network serves them."""
@@ -24,7 +26,8 @@ class Recipe:
     optimizer: nn.Optimizer
     lr: float
     augment: Augmentation
-    cut: int = 0
+    class_weights: str | None
+    cut: str | None = None
     """The layers before this one are frozen."""
     views: int = 0
     """If not 0, the frozen layers run only once, on so many augmented views of each picture.
@@ -46,12 +49,20 @@ class Recipe:
 class Approach(ABC):
     """Chooses the input before the pictures are decoded, and the rest of the recipe after."""
 
+    tasks = (Classification.name,)
     shape: Shape
     rule: ResizeRule
     description: str
+    fingerprints: Fingerprints | None = None
+    """Of the pictures that the first weights were trained on."""
 
     @abstractmethod
-    def recipe(self, data: Dataset) -> Recipe: ...
+    def recipe(self, train: Part, pixels: PixelFormat) -> Recipe: ...
+
+
+def class_weights(train: Part) -> str | None:
+    """Where one class is over twice as large as another, each class weighs the same in the loss."""
+    return "balanced" if train.counts.max() > 2 * train.counts.min() else None
 
 
 def side_of(shape: Shape) -> float:

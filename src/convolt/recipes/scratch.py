@@ -5,13 +5,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from convolt import nn
-from convolt.data import Augmentation, Dataset, Part, ResizeRule, Survey, pixel_statistics
+from convolt.data import Augmentation, Part, PixelFormat, ResizeRule, Survey, pixel_statistics
 from convolt.graph import Shape
 from convolt.model import Model
 from convolt.recipes.options import Options
 from convolt.recipes.probes import mirroring_is_harmless, neighbour_error, shifting_is_harmless
-from convolt.recipes.recipe import SMALL_SIDE, Approach, Recipe, resized, side_of
-from convolt.training.inputs import Normalization
+from convolt.recipes.recipe import SMALL_SIDE, Approach, Recipe, class_weights, resized, side_of
 from convolt.zoo import ARCHITECTURES
 
 _SMALLEST_FOR_ARCHITECTURES = 16
@@ -43,18 +42,20 @@ class Scratch(Approach):
         self.shape = (*(options.sides or _sides(survey, options.arch)), survey.channels)
         self.description = f"Training {options.arch or 'a small network'} from scratch"
 
-    def recipe(self, data: Dataset) -> Recipe:
-        train, arch, classes = data.train, self.options.arch, len(data.classes)
+    def recipe(self, train: Part, pixels: PixelFormat) -> Recipe:
+        arch, classes = self.options.arch, len(train.classes)
         effort = effort_for(train)
         model = Model(
-            ARCHITECTURES[arch].layers(classes) if arch else _network(data.shape, classes, effort),
-            data.shape,
+            ARCHITECTURES[arch].layers(classes) if arch else _network(self.shape, classes, effort),
+            self.shape,
             loss=nn.CrossEntropy(label_smoothing=0.05),
             seed=self.options.seed,
-            classes=data.classes,
-            normalization=Normalization(*pixel_statistics(train.pictures)),
+            classes=train.classes,
+            resize=self.rule if pixels.has_white else None,
+            normalization=nn.Normalization(*pixel_statistics(train.pictures)),
             **self.options.placement,
         )
+        model.pixels = pixels
         return small_recipe(model, train, effort)
 
 
@@ -74,6 +75,7 @@ def small_recipe(model: Model, train: Part, effort: Effort) -> Recipe:
         optimizer=_muon(model),
         lr=0.02,
         augment=Augmentation(shift=shift, flip=mirroring_is_harmless(train)),
+        class_weights=class_weights(train),
     )
 
 
@@ -99,14 +101,14 @@ def _unit(filters: int, down: int = 1, across: int = 1) -> list[nn.Layer]:
 
 def _muon(model: Model) -> nn.Optimizer:
     """The head follows AdamW, whose effect on a score grows with the number of features."""
-    head = model.layer_names[model.head_place()]
+    head = model.architecture.head.name
     return nn.Muon(
         momentum=0.8,
         iterations=3,
         weight_decay=0.2,
         decay_vectors=False,
         adam_for=[head],
-        lr_multipliers={head: 128 / max(model.structure.layers[head].input.size, 128)},
+        lr_multipliers={head: 128 / max(model.architecture.structure.layers[head].input.size, 128)},
     )
 
 

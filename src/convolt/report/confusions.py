@@ -29,10 +29,11 @@ def commonest_mistakes(confusion: Array) -> list[tuple[int, int]]:
 
 
 def named_classes(confusion: Array) -> list[int]:
-    """As many classes as a matrix has room to name: all of them, or else the most confused."""
+    """As many classes as a matrix has room to name: all of them, or the most confused first."""
     confused = [index for pair in commonest_mistakes(confusion) for index in pair]
     largest = np.argsort(-confusion.sum(1), kind="stable").tolist()
-    return sorted(list(dict.fromkeys([*confused, *largest]))[:_MOST_NAMED])
+    named = list(dict.fromkeys([*confused, *largest]))[:_MOST_NAMED]
+    return named if len(confusion) > _MOST_NAMED else sorted(named)
 
 
 def overview(confusion: Array) -> Array:

@@ -12,7 +12,7 @@ from convolt.errors import choice
 from convolt.graph import Value
 from convolt.graph.pooling import Pool
 from convolt.graph.products import Conv
-from convolt.training.inputs import rows_of
+from convolt.training.engine import rows_of
 
 if TYPE_CHECKING:
     from convolt.graph import Array
@@ -28,7 +28,7 @@ Without global pooling, a head may read the evidence from any cell that sees it,
 def spatial_layers(model: Model) -> list[str]:
     """The layers whose output still has rows and columns, without those inside such a layer."""
     found: list[str] = []
-    for name, layer in model.structure.layers.items():
+    for name, layer in model.architecture.structure.layers.items():
         if _area(layer.output) > 1 and not (found and nn.is_within(name, found[-1])):
             found.append(name)
     return found
@@ -43,18 +43,21 @@ def grad_cam(model: Model, pictures: Array, targets: Array, layer: str | None = 
     averaging it would smear the heat, so each cell keeps its own.
     """
     layer = layer or _last_fine_layer(model)
-    trace = model.trace(rows_of("x", pictures))
+    samples = model.preprocessing.tables(pictures)
+    trace = model.architecture.trace(rows_of(samples))
     spatial = {name: value for name, value in trace.activations.items() if _area(value) > 1}
     features = spatial[choice("the layer", layer, spatial)]
 
     outputs = trace.output.size
-    scores = graph.reshape(trace.output, (graph.BATCH, outputs)) * graph.rows("weights", [outputs])
+    scores = graph.reshape(trace.output, (graph.BATCH, outputs)) * graph.rows(
+        "class/weights", [outputs]
+    )
     (gradient,) = graph.gradients(scores, [features])
     program = graph.Program({"evidence": graph.reduce_sum(features * gradient, 3)})
 
     # What raises every class alike is evidence for none, so a score counts against the mean.
     weights = (np.arange(outputs) == targets[:, None]) - (outputs > 1) / outputs
-    tables = {"x": pictures, "weights": weights.astype(np.float32)}
+    tables = {**samples, "class/weights": weights.astype(np.float32)}
     cells = np.pad(model.run(program, tables)["evidence"].clip(0), ((0, 0), (1, 1), (1, 1)))
     heat = _resampled(cells, *(_places(features, axis, model.input_shape[axis]) for axis in (0, 1)))
     peaks = heat.max((1, 2), keepdims=True)
@@ -87,7 +90,7 @@ def _last_fine_layer(model: Model) -> str:
     enough = _FINE_ENOUGH_POOLED if pooled else _FINE_ENOUGH_FLATTENED
 
     def merit(name: str) -> tuple[int, bool]:
-        traced = model.structure.layers[name]
+        traced = model.architecture.structure.layers[name]
         # Before its activation, a convolution's zero does not mean that it found nothing.
         is_linear = isinstance(traced.layer, nn.Conv) and not traced.layer.activation
         return min(*traced.output.shape[1:3], enough), not is_linear

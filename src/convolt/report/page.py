@@ -5,48 +5,42 @@ from __future__ import annotations
 import base64
 import io
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import jinja2
 import numpy as np
 from markupsafe import Markup
 from matplotlib import colormaps
+from matplotlib.colors import to_hex
 from PIL import Image
 
 from convolt.display.text import printable, shortened
 from convolt.report import confusions, plots, tiles
+from convolt.report.figures import Figure
 from convolt.report.heat import grad_cam, spatial_layers
-from convolt.report.predictions import classes_of
 from convolt.storage import replacing
+from convolt.tasks.evaluation import title_of
+from convolt.tasks.exhibits import Answer, Chart, Confusion, Gallery, Ratings
 
 if TYPE_CHECKING:
     from convolt.graph import Array
     from convolt.model import Model
-    from convolt.training.metrics import Evaluation
+    from convolt.tasks import Evaluation
 
-_MISTAKES = 20
-_SUCCESSES = 10
 _PAIRS = 10
 _THUMBNAIL = (192, 192)
 
 
-@dataclass(frozen=True)
-class Example:
-    """One picture with the model's answer. `picture` and `heat` are data URLs."""
+class Card(NamedTuple):
+    """One picture with some of the model's answers. `picture` and `heats` are data URLs."""
 
     file: str
-    truth: object
-    predicted: object
-    probability: float
+    answers: Sequence[Answer]
     picture: str
-    heat: str | None
-
-    @property
-    def wrong(self) -> bool:
-        return self.predicted != self.truth
+    heats: list[str]
 
 
 def write_report(
@@ -66,26 +60,18 @@ def write_report(
             f"the evaluation is of {evaluation.count} pictures, but there are "
             f"{len(pictures)} pictures and {len(files)} file names"
         )
-    confusion, names = evaluation.confusion, classes_of(model).tolist()
-    named, shares = confusions.named_classes(confusion), confusions.row_shares(confusion)
-    overview = colormaps["Blues"](confusions.overview(confusion) ** 0.4)[..., :3]
-    examples = _examples(model, pictures, evaluation, files)
-    filters = tiles.filter_tiles(model)
-    columns = (names, evaluation.precision, evaluation.recall, evaluation.f1, evaluation.support)
+    exhibits, filters = list(evaluation.exhibits()), tiles.filter_tiles(model)
     page = _template().render(
         title=title,
         notes=notes,
         evaluation=evaluation,
-        names=names,
         curves=_curves(model),
-        confusion=confusion,
-        shares=shares,
-        named=named,
-        overview=len(named) < len(names) and _url(overview),
-        pairs=confusions.commonest_mistakes(confusion)[:_PAIRS],
-        scores=sorted(zip(*columns, strict=True), key=lambda row: (not row[4], row[3])),
-        mistakes=[example for example in examples if example.wrong],
-        successes=[example for example in examples if not example.wrong],
+        confusions=[_matrix(x) for x in exhibits if isinstance(x, Confusion)],
+        tables=[x for x in exhibits if isinstance(x, Ratings)],
+        charts=[(x, *_chart(x)) for x in exhibits if isinstance(x, Chart)],
+        galleries=[
+            (x, _cards(x, model, pictures, files)) for x in exhibits if isinstance(x, Gallery)
+        ],
         filters=filters is not None and _url(tiles.mosaic(filters)),
     )
     with replacing(Path(path)) as temporary:
@@ -101,44 +87,55 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["shortened"] = shortened
+    environment.filters.update(shortened=shortened, titled=title_of)
     return environment.get_template("page.html.jinja")
 
 
 def _curves(model: Model) -> dict[str, str]:
+    scores = plots.training_scores(model.history) if model.history else []
+    return {score: _drawing(plots.learning_curves(model.history, [score])) for score in scores}
+
+
+def _chart(chart: Chart) -> tuple[str, list[str]]:
+    """The drawing, and its curves' colours. Their names are left to the browser's fonts."""
+    figure = Figure((3.8, 3.4))
+    colours = [to_hex(line.get_color()) for line in plots.draw(chart, figure.add_subplot())]
+    return _drawing(figure), colours
+
+
+def _matrix(confusion: Confusion) -> dict[str, object]:
+    names, counts = confusion
+    named = confusions.named_classes(counts)
+    overview = colormaps["Blues"](confusions.overview(counts) ** 0.4)[..., :3]
     return {
-        score: _data_url("svg+xml", plots.learning_curves(model.history, [score]).encoded("svg"))
-        for score in plots.SCORES
-        if model.history and score in model.history
+        "names": names,
+        "counts": counts,
+        "shares": confusions.row_shares(counts),
+        "named": named,
+        "overview": len(named) < len(names) and _url(overview),
+        "pairs": confusions.commonest_mistakes(counts)[:_PAIRS],
     }
 
 
-def _examples(
-    model: Model, pictures: Array, evaluation: Evaluation, files: Sequence[str]
-) -> list[Example]:
-    """The most confident mistakes, then right answers from each class in turn."""
-    truth, predicted = evaluation.truth, evaluation.predicted
-    confidence = evaluation.probabilities.max(1)
-    order = np.argsort(-confidence, kind="stable")
-    wrong = order[truth[order] != predicted[order]]
-    right = order[truth[order] == predicted[order]]
-    by_class = right[np.argsort(truth[right], kind="stable")]
-    turn = np.arange(len(by_class)) - np.searchsorted(truth[by_class], truth[by_class])
-    rows = np.r_[wrong[:_MISTAKES], by_class[np.argsort(turn, kind="stable")][:_SUCCESSES]]
-
-    heats = grad_cam(model, pictures[rows], predicted[rows]) if spatial_layers(model) else None
-    names = classes_of(model)
+def _cards(gallery: Gallery, model: Model, pictures: Array, files: Sequence[str]) -> list[Card]:
+    asked = np.array([(row, x.output) for row, answers in gallery.examples for x in answers])
+    has_heat = len(asked) and spatial_layers(model)
+    heats: Iterator[Array] = iter(
+        grad_cam(model, pictures[asked[:, 0]], asked[:, 1]) if has_heat else ()
+    )
     return [
-        Example(
+        Card(
             files[row] if len(files) else f"picture {row}",
-            names[truth[row]],
-            names[predicted[row]],
-            confidence[row],
+            answers,
             _thumbnail(tiles.as_rgb(pictures[row])),
-            None if heats is None else _thumbnail(tiles.with_heat(pictures[row], heats[place])),
+            [_thumbnail(tiles.with_heat(pictures[row], x)) for x in islice(heats, len(answers))],
         )
-        for place, row in enumerate(rows)
+        for row, answers in gallery.examples
     ]
+
+
+def _drawing(figure: Figure) -> str:
+    return _data_url("svg+xml", figure.encoded("svg"))
 
 
 def _thumbnail(rgb: Array) -> str:

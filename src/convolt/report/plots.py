@@ -10,8 +10,9 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from PIL import Image
 
-from convolt.data import ResizeRule, read_image
+from convolt.data import ResizeRule, read_image, read_pictures
 from convolt.data.pictures import plain
+from convolt.data.pixels import UNDECIDED
 from convolt.display.text import shortened
 from convolt.errors import choice
 from convolt.report import tiles
@@ -19,25 +20,32 @@ from convolt.report.confusions import named_classes, row_shares
 from convolt.report.figures import Figure, literal
 from convolt.report.heat import grad_cam, onto_picture, spatial_layers
 from convolt.report.predictions import classes_of
+from convolt.tasks.exhibits import Chart
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
 
     from convolt.data.resizing import Picture
     from convolt.graph import Array
     from convolt.model import Model
+    from convolt.tasks import Evaluation
+    from convolt.tasks.classification import ClassificationEvaluation
     from convolt.training.history import History
-    from convolt.training.metrics import Evaluation
 
-SCORES = ("loss", "accuracy")
 _SHOWN_SIDE = 600
+_MOST_POINTS = 400
 
 
-def learning_curves(history: History | None, scores: Sequence[str] = SCORES) -> Figure:
+def training_scores(history: History) -> list[str]:
+    return [score for score in history[0] if not score.startswith("validation_")]
+
+
+def learning_curves(history: History | None, scores: Sequence[str] | None = None) -> Figure:
     """Each score by epoch, in training and in validation."""
     if not history:
         raise ValueError("there is no history to plot: the model has not been trained")
-    scores = [score for score in scores if score in history]
+    scores = [score for score in scores or training_scores(history) if score in history]
     figure = Figure((5 * len(scores), 2.4))
     for place, score in enumerate(scores, 1):
         axes = figure.add_subplot(1, len(scores), place, xlabel="epoch", ylabel=score)
@@ -48,7 +56,7 @@ def learning_curves(history: History | None, scores: Sequence[str] = SCORES) -> 
                     range(1, len(history) + 1), history[name], marker=marker, ms=3, label=part
                 )
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        if score == "accuracy":
+        if score.endswith("accuracy"):
             axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
@@ -56,7 +64,33 @@ def learning_curves(history: History | None, scores: Sequence[str] = SCORES) -> 
     return figure
 
 
-def confusion(evaluation: Evaluation) -> Figure:
+def curves(evaluation: Evaluation) -> Figure:
+    """An evaluation's charts: for classes, ROC, precision and recall, and reliability."""
+    charts = [one for one in evaluation.exhibits() if isinstance(one, Chart)]
+    figure = Figure((3.8 * max(len(charts), 1), 3.8))
+    for place, one in enumerate(charts, 1):
+        axes = figure.add_subplot(1, len(charts), place, title=one.title)
+        lines, labels = draw(one, axes), [curve.label for curve in one.curves]
+        for text in axes.legend(lines, labels, fontsize=8).get_texts() if any(labels) else ():
+            text.set(**literal())
+    return figure
+
+
+def draw(chart: Chart, axes: Axes) -> list[Line2D]:
+    if chart.diagonal:
+        axes.plot([0, 1], [0, 1], color="0.75", linestyle="--", linewidth=1)
+    lines = []
+    for _, x, y in chart.curves:
+        points = np.unique(np.linspace(0, len(x) - 1, _MOST_POINTS).round().astype(int))
+        lines += axes.plot(x[points], y[points], marker="o" if len(x) <= 12 else "", ms=3)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    axes.set(xlabel=chart.axes[0], ylabel=chart.axes[1], xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    axes.spines[["top", "right"]].set_visible(False)
+    return lines
+
+
+def confusion(evaluation: ClassificationEvaluation) -> Figure:
     """The confusion matrix, shaded by share of the true class. Of many, the most confused."""
     counts = evaluation.confusion
     named = named_classes(counts)
@@ -140,7 +174,9 @@ def gallery(pictures: Array, captions: Sequence[object] = (), columns: int = 8) 
 
 
 def _as_input(model: Model, picture: Picture) -> Array:
-    return model.inputs(model.resize.apply(picture, model.input_shape)[None])
+    return read_pictures(
+        [picture], model.input_shape, model.resize, pixels=model.pixels or UNDECIDED
+    )
 
 
 def _pixels(picture: Picture) -> Array:

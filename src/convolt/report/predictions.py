@@ -11,9 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from convolt.data import stacked, stream_pictures
+from convolt.data.pixels import UNDECIDED
+from convolt.model.model import UNFAMILIAR
+from convolt.report.scoring import require_one_picture
 
 if TYPE_CHECKING:
     from convolt.data.pictures import PathLike
+    from convolt.findings import Finding
     from convolt.graph import Array
     from convolt.model import Model
     from convolt.tasks.labels import Label
@@ -27,8 +31,10 @@ _CHUNK_PIXELS = 2**22
 class Prediction:
     path: str
     top: list[tuple[Label, float]]
-    """Classes with their probabilities, likeliest first."""
+    """Classes with their probabilities, the answer first and then the likeliest."""
     unsure: bool
+    unfamiliar: bool | None
+    """Whether the picture is unlike the training pictures. None if the model cannot tell."""
 
     @property
     def answers(self) -> list[tuple[Label, float]]:
@@ -42,16 +48,18 @@ class Prediction:
             "label": label,
             "probability": probability,
             "unsure": self.unsure,
+            "unfamiliar": self.unfamiliar,
             "top": [{"label": label, "probability": share} for label, share in self.top],
         }
 
 
 def classes_of(model: Model) -> Array:
+    require_one_picture(model)
     if model.classes is None:
         raise ValueError(
             f"the model is no classifier (its loss is {model.loss}): use it from Python"
         )
-    return model.classes
+    return np.asarray(model.classes)
 
 
 def classify(
@@ -60,19 +68,34 @@ def classify(
     *,
     top: int = 1,
     min_confidence: float = 0,
+    white: int | None = None,
     workers: int | None = None,
+    findings: list[Finding] | None = None,
 ) -> Iterator[Prediction | OSError]:
-    """A prediction for each picture in or below the paths, or the error that names a bad file."""
-    classes = classes_of(model).tolist()
-    stream = stream_pictures(paths, model.input_shape, model.resize, workers=workers)
-    size = min(_CHUNK_PICTURES, math.ceil(_CHUNK_PIXELS / math.prod(model.input_shape)))
+    """A prediction for each picture in or below the paths, or the error that names a bad file.
+
+    What was passed over is added to `findings`.
+    """
+    classes, task, shape = classes_of(model).tolist(), model.task, model.input_shape
+    reading: dict[str, Any] = {
+        "pixels": model.pixels or UNDECIDED,
+        "white": white,
+        "findings": findings,
+    }
+    stream = stream_pictures(paths, shape, model.resize, workers=workers, **reading)
+    size = min(_CHUNK_PICTURES, math.ceil(_CHUNK_PIXELS / math.prod(shape)))
     while chunk := list(islice(stream, size)):
         yield from (error for _, error in chunk if isinstance(error, OSError))
         readable = [(path, pixels) for path, pixels in chunk if not isinstance(pixels, OSError)]
         if not readable:
             continue
-        probabilities = model.predict_proba(stacked([pixels for _, pixels in readable]))
-        ranks = np.argsort(-probabilities, kind="stable")[:, :top].tolist()
-        for (path, _), row, ranked in zip(readable, probabilities, ranks, strict=True):
+        found = model.judged(model.preprocessing.tables(stacked([x for _, x in readable])))
+        outputs = found[model.description.outputs[0]]
+        probabilities = model.inference.answers(task, outputs).reshape(len(readable), -1)
+        ranks = task.ranked(probabilities)[:, :top].tolist()
+        strange = found[UNFAMILIAR].tolist() if UNFAMILIAR in found else [None] * len(readable)
+        for (path, _), row, ranked, flag in zip(
+            readable, probabilities, ranks, strange, strict=True
+        ):
             best = [(classes[index], float(row[index])) for index in ranked]
-            yield Prediction(path, best, best[0][1] < min_confidence)
+            yield Prediction(path, best, best[0][1] < min_confidence, flag)

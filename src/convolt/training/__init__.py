@@ -1,1 +1,1 @@
-"""What a model does with data: checking it, the training loop, and scoring the result."""
+"""The step, the loop, checkpoints and MPI. They lower an objective, and know no task."""

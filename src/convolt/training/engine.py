@@ -9,13 +9,17 @@ import weakref
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from convolt.backends import Executable, open_device
+from convolt import backends, graph
+from convolt.backends import Executable
 from convolt.backends.device import Arrays
-from convolt.graph import Array, Program
+from convolt.graph import Array, DType, Program, Value
+
+Rows: TypeAlias = Mapping[str, Value]
+"""The values through which a program reads a batch of each table."""
 
 _SECONDS_PER_CALL = 0.05
 _SECONDS_PER_GPU_CALL = 0.25  # Each call ends by waiting for the GPU, which costs milliseconds.
@@ -50,13 +54,31 @@ class Engine:
     """Variables get their first values only when they are needed: most models load theirs."""
 
     def __init__(self, device: str, threads: int | None, precision: str) -> None:
-        self.options = (device, threads, precision)
-        self.device = open_device(device, threads, precision)
-        self.on_gpu = device == "gpu"
         self.lock = threading.RLock()
+        """Held while the variables are in use."""
+        self.turn = threading.RLock()
+        """Held by a whole training run, and by whatever else changes the model."""
+        self._open(device, threads, precision)
+        _engines.add(self)
+
+    def _open(self, device: str, threads: int | None, precision: str) -> None:
+        self.options: dict[str, Any] = {
+            "device": device,
+            "threads": threads,
+            "precision": precision,
+        }
+        self.device = backends.open_device(device, threads, precision)
+        self.on_gpu = device == "gpu"
         self._variables: dict[str, Callable[[], Array] | None] = {}
         self._compiled: dict[Hashable, Compiled] = {}
-        _engines.add(self)
+
+    def limit_threads(self, threads: int) -> None:
+        """Unless their number was chosen."""
+        with self.lock:
+            if self.options["threads"] is None:
+                variables = self.read()
+                self._open(self.options["device"], threads, self.options["precision"])
+                self.write(variables)
 
     def declare(self, name: str, initial: Callable[[], Array]) -> None:
         self._variables[name] = initial
@@ -67,10 +89,16 @@ class Engine:
                 self.device.write(name, array)
                 self._variables[name] = None
 
-    def read(self, names: Iterable[str] | None = None) -> dict[str, Array]:
-        """Copies of these variables, or of all."""
+    def read(
+        self, names: Iterable[str] | None = None, without: str | tuple[()] = ()
+    ) -> dict[str, Array]:
+        """Copies of these variables, or of all, but for those whose names begin with `without`."""
         with self.lock:
-            names = list(self._variables if names is None else names)
+            names = [
+                x
+                for x in (self._variables if names is None else names)
+                if not x.startswith(without)
+            ]
             self._initialize(names)
             return {name: self.device.read(name) for name in names}
 
@@ -84,19 +112,29 @@ class Engine:
                 compiled.has_variables = False
 
     def compile(
-        self, job: Hashable, settings: object, build: Callable[[], Program], batch: int
+        self,
+        build: Callable[..., Program],
+        settings: tuple[object, ...],
+        tables: Arrays,
+        batch: int,
+        *,
+        keep_others: bool = False,
     ) -> Compiled:
-        """Each job keeps one program, and its memory, until the settings or the batch change.
+        """The program `build(rows, *settings)`, which must depend on nothing else.
 
-        Variables that were never declared, such as an optimizer's state, start as zeros.
+        It replaces the last program from `build`, and frees its memory. With `keep_others`, those
+        for other batches and types stay. Variables that were never declared start as zeros.
         """
+        layout = batch, *[(name, x.dtype, x.shape[1:]) for name, x in tables.items()]
+        slot = (build, layout) if keep_others else build
         with self.lock:
-            if job not in self._compiled or self._compiled[job].settings != (settings, batch):
-                self._compiled.pop(job, None)
-                executable = self.device.compile(build(), batch)
+            compiled = self._compiled.get(slot)
+            if compiled is None or compiled.settings != (settings, layout):
+                self._compiled.pop(slot, None)
+                del compiled
+                executable = self.device.compile(build(rows_of(tables), *settings), batch)
                 seconds = _SECONDS_PER_GPU_CALL if self.on_gpu else _SECONDS_PER_CALL
-                self._compiled[job] = Compiled(executable, (settings, batch), seconds)
-            compiled = self._compiled[job]
+                compiled = self._compiled[slot] = Compiled(executable, (settings, layout), seconds)
             if not compiled.has_variables:
                 variables = compiled.executable.program.variables
                 for name in variables.keys() - self._variables.keys():
@@ -127,17 +165,20 @@ class Engine:
             done += len(order)
         return whole
 
-    def reopened(self, device: str, threads: int | None, precision: str) -> Engine:
-        """A new engine with the same variables."""
-        return _filled((device, threads, precision), self.read())
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return _filled, (self.options, self.read())
+        return filled, (self.options, self.read())
 
     def _initialize(self, names: Iterable[str]) -> None:
         for name in names:
             if initial := self._variables[name]:
                 self.write({name: initial()})
+
+
+def rows_of(tables: Arrays) -> dict[str, Value]:
+    return {
+        name: graph.rows(name, table.shape[1:], cast(DType, table.dtype.name))
+        for name, table in tables.items()
+    }
 
 
 def planned_batch(count: int) -> int:
@@ -150,8 +191,8 @@ def _repeated(arguments: Mapping[str, float], steps: int) -> Arrays:
     return {name: np.full(steps, value) for name, value in arguments.items()}
 
 
-def _filled(options: tuple[str, int | None, str], variables: Arrays) -> Engine:
-    engine = Engine(*options)
+def filled(options: Mapping[str, Any], variables: Arrays) -> Engine:
+    engine = Engine(**options)
     engine.write(variables)
     return engine
 
@@ -159,7 +200,7 @@ def _filled(options: tuple[str, int | None, str], variables: Arrays) -> Engine:
 def _release_locks() -> None:
     """The threads that held them do not exist in a forked child."""
     for engine in _engines:
-        engine.lock = threading.RLock()
+        engine.lock, engine.turn = threading.RLock(), threading.RLock()
 
 
 _engines: weakref.WeakSet[Engine] = weakref.WeakSet()

@@ -4,76 +4,84 @@ from __future__ import annotations
 
 import itertools
 import time
-from functools import cached_property
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from convolt import graph
+from convolt import graph, nn
 from convolt.backends.device import Arrays
 from convolt.graph import Array, Program, Value
+from convolt.training.engine import Rows
 from convolt.training.parallel import world
-from convolt.training.step import Backward, Stepper, Steps, guarded
+from convolt.training.state import State
+from convolt.training.step import Backward, Objective, Stepper, guarded, rule_of
 
 _ONE_ROW = np.zeros(1, np.int32)
 
 
 class SharedStepper(Stepper):
-    """The buffer holds the loss, the gradients, and the changes of the running statistics.
+    """The buffer holds the loss, the gradients, the changes of running statistics, and the sums.
 
-    Each rank weighs its buffer by its share of the batch, so that the sum is the batch's mean.
+    Each rank weighs its means by its share of the batch, so that their sum is the batch's mean.
     """
 
-    def run(self, order: Array, arguments: Arrays) -> Steps:
-        began, ranks = time.perf_counter(), world()
-        losses, results, shares = [], [], []
+    def __init__(
+        self, state: State, objective: Objective, tables: Arrays, rule: nn.Optimizer, batch: int
+    ) -> None:
+        self.tables, self.batch, ranks = tables, batch, world().size
+        compile, settings = state.engine.compile, (objective, state.frozen)
+        smallest, largest = max(batch // ranks, 1), -(-batch // ranks)
+        self.compiled = compile(_gradients, (*settings, smallest), tables, largest)
+        self._update = compile(_update, (*settings, rule_of(rule)), tables, 1).executable
+
+    def run(self, order: Array, arguments: Arrays) -> dict[str, Array]:
+        began, ranks, steps = time.perf_counter(), world(), []
         for number, start in enumerate(range(0, len(order), self.batch)):
             rows = order[start : start + self.batch]
-            shares.append(own := ranks.share(rows))
             given = {name: column[number : number + 1] for name, column in arguments.items()}
-            if len(own):
+            if len(own := ranks.share(rows)):
                 given["share"] = np.array([len(own) / len(rows)], np.float32)
-                results.append(self.compiled.executable.run(self.tables, own, given))
-                buffer = np.require(results[-1].pop("buffer"), requirements="W")
+                result = self.compiled.executable.run(self.tables, own, given)
+                buffer = np.require(result["buffer"], requirements="W")
             else:
                 buffer = np.zeros((1, *self._update.program.arguments["sum"].shape), np.float32)
             ranks.add_up(buffer)
-            self._update.run({}, _ONE_ROW, {**given, "sum": buffer})
-            losses.append(buffer[0, 0])
-        right = self._count_right(results, np.concatenate(shares))
+            steps.append(self._update.run({}, _ONE_ROW, {**given, "sum": buffer}))
         # All ranks take the same pace, so that they stop and save between the same steps.
-        totals = np.array([time.perf_counter() - began, right])
-        ranks.add_up(totals)
-        self.compiled.pace(len(losses), totals[0] / ranks.size)
-        return Steps(np.array(losses), int(totals[1]))
+        ranks.add_up(seconds := np.array([time.perf_counter() - began]))
+        self.compiled.pace(len(steps), seconds[0] / ranks.size)
+        return {name: np.concatenate([step[name] for step in steps]) for name in steps[0]}
 
-    def _compile(self) -> None:
-        largest_share = -(-self.batch // world().size)
-        compile = self.network.compile
-        self.compiled = compile("share", self.settings, self._gradient_program, largest_share)
-        self._update = compile("update", self.settings, self._update_program, 1).executable
 
-    @cached_property
-    def _step(self) -> Backward:
-        return self._backward(max(self.batch // world().size, 1))
+def _means(step: Backward) -> list[Value]:
+    changes = [new - old for old, new in step.trace.updates.items()]
+    return [step.watched_loss(), *step.gradients.values(), *changes]
 
-    def _parts(self) -> list[Value]:
-        changes = [new - old for old, new in self._step.trace.updates.items()]
-        return [self._step.watched_loss(), *self._step.gradients.values(), *changes]
 
-    def _gradient_program(self) -> Program:
-        share = graph.argument("share")
-        buffer = graph.concat([graph.reshape(x * share, (x.size,)) for x in self._parts()])
-        return Program({"buffer": buffer, **self._answers(self._step)})
+def _gradients(rows: Rows, objective: Objective, frozen: frozenset[str], batch: int) -> Program:
+    step = Backward(rows, objective, frozen)
+    step.require_trainable(batch)
+    parts = [*(x * graph.argument("share") for x in _means(step)), *step.sums.values()]
+    return Program({"buffer": graph.concat([graph.reshape(x, (x.size,)) for x in parts])})
 
-    def _update_program(self) -> Program:
-        parts, step = self._parts(), self._step
-        ends = list(itertools.accumulate(part.size for part in parts))
-        buffer = graph.argument("sum", (ends[-1],))
-        sums = (
-            graph.reshape(graph.narrow(buffer, 0, end - part.size, end), part.shape)
-            for part, end in zip(parts, ends, strict=True)
-        )
-        loss = next(sums)
-        gradients = {name: next(sums) for name in step.gradients}
-        updates = {old: old + next(sums) for old in step.trace.updates}
-        return Program({}, guarded(updates | self.optimizer.updates(step.weights, gradients), loss))
+
+def _update(
+    rows: Rows, objective: Objective, frozen: frozenset[str], rule: nn.Optimizer
+) -> Program:
+    step = Backward(rows, objective, frozen)
+    parts = _unpacked([*_means(step), *step.sums.values()])
+    loss = next(parts)
+    gradients = {name: next(parts) for name in step.gradients}
+    updates = {old: old + next(parts) for old in step.trace.updates}
+    updates |= rule.updates(step.weights, gradients)
+    return Program(
+        {"loss": loss, **dict(zip(step.sums, parts, strict=True))}, guarded(updates, loss)
+    )
+
+
+def _unpacked(parts: Sequence[Value]) -> Iterator[Value]:
+    """Values like these, from the summed buffer."""
+    ends = list(itertools.accumulate(part.size for part in parts))
+    buffer = graph.argument("sum", (ends[-1],))
+    for part, end in zip(parts, ends, strict=True):
+        yield graph.reshape(graph.narrow(buffer, 0, end - part.size, end), part.shape)

@@ -1,5 +1,5 @@
 """Ready-made architectures, and ImageNet weights for some of them."""
 
-from convolt.zoo.catalogue import ARCHITECTURES, PRETRAINED, Architecture, build, pretrained
+from convolt.zoo.catalogue import ARCHITECTURES, PRETRAINED, build, pretrained
 
-__all__ = ["ARCHITECTURES", "PRETRAINED", "Architecture", "build", "pretrained"]
+__all__ = ["ARCHITECTURES", "PRETRAINED", "build", "pretrained"]

@@ -10,19 +10,18 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from convolt.data import ResizeRule
+from convolt.data import PixelFormat, ResizeRule
 from convolt.errors import choice, whole
 from convolt.graph import Shape
 from convolt.model import Model
-from convolt.nn import Layer
-from convolt.nn.targets import Classes
-from convolt.training.inputs import Normalization
+from convolt.nn import Layer, Normalization
+from convolt.tasks.labels import Label
 from convolt.zoo import imagenet, small
 from convolt.zoo.weights import download, read_weights
 
 
 @dataclass(frozen=True)
-class Architecture:
+class Blueprint:
     """A function from the number of classes to layers, and the data that it was designed for."""
 
     layers: Callable[[int], list[Layer]]
@@ -40,15 +39,15 @@ class Release:
 
 
 ARCHITECTURES = {
-    "minimal": Architecture(small.minimal, (28, 28, 1), 10),
-    "convnet": Architecture(small.convnet, (28, 28, 1), 10),
-    "vgg": Architecture(small.vgg, (32, 32, 3), 10),
-    "resnet9": Architecture(small.resnet9, (32, 32, 3), 10),
-    "resnet18": Architecture(partial(imagenet.resnet, depths=(2, 2, 2, 2))),
-    "resnet34": Architecture(partial(imagenet.resnet, depths=(3, 4, 6, 3))),
-    "resnet50": Architecture(partial(imagenet.resnet, depths=(3, 4, 6, 3), bottleneck=True)),
-    "mobilenetv3_large_100": Architecture(imagenet.mobilenetv3_large_100),
-    "efficientnet_b0": Architecture(imagenet.efficientnet_b0),
+    "minimal": Blueprint(small.minimal, (28, 28, 1), 10),
+    "convnet": Blueprint(small.convnet, (28, 28, 1), 10),
+    "vgg": Blueprint(small.vgg, (32, 32, 3), 10),
+    "resnet9": Blueprint(small.resnet9, (32, 32, 3), 10),
+    "resnet18": Blueprint(partial(imagenet.resnet, depths=(2, 2, 2, 2))),
+    "resnet34": Blueprint(partial(imagenet.resnet, depths=(3, 4, 6, 3))),
+    "resnet50": Blueprint(partial(imagenet.resnet, depths=(3, 4, 6, 3), bottleneck=True)),
+    "mobilenetv3_large_100": Blueprint(imagenet.mobilenetv3_large_100),
+    "efficientnet_b0": Blueprint(imagenet.efficientnet_b0),
 }
 
 PRETRAINED = {
@@ -63,17 +62,17 @@ PRETRAINED = {
 def build(
     name: str,
     input_shape: Sequence[int] | None = None,
-    classes: int | Classes | None = None,
+    classes: int | Iterable[Label] | None = None,
     **options: Any,
 ) -> Model:
     """An untrained model. `classes` is their number or their labels; `options` go to `Model`."""
-    architecture = ARCHITECTURES[choice("the architecture", name, ARCHITECTURES)]
+    blueprint = ARCHITECTURES[choice("the architecture", name, ARCHITECTURES)]
     if isinstance(classes, Iterable):
         options["classes"] = list(classes)
         classes = len(options["classes"])
-    count = architecture.classes if classes is None else whole("classes", classes)
-    shape = architecture.input_shape if input_shape is None else input_shape
-    return Model(architecture.layers(count), shape, **options)
+    count = blueprint.classes if classes is None else whole("classes", classes)
+    shape = blueprint.input_shape if input_shape is None else input_shape
+    return Model(blueprint.layers(count), shape, **options)
 
 
 def pretrained(
@@ -92,10 +91,11 @@ def pretrained(
         input_shape,
         (files(__package__) / "imagenet_classes.txt").read_text("utf-8").splitlines(),
         normalization=Normalization(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225)),
-        resize=ResizeRule("crop", "bicubic", release.keep, eight_bit=True),
+        resize=ResizeRule("crop", "bicubic", release.keep),
         **options,
     )
-    shapes = {key: weight.value.shape for key, weight in model.structure.weights.items()}
+    model.pixels = PixelFormat()
+    shapes = {key: x.value.shape for key, x in model.architecture.structure.weights.items()}
     model.set_weights(read_weights(path, shapes, name))
     if weights is None:
         model.notes["pretrained"] = {"weights": release.repository, "licence": release.licence}

@@ -3,6 +3,7 @@ import multiprocessing
 import pickle
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -30,7 +31,8 @@ def trained():
 
 def test_import_is_light():
     code = "import sys, convolt; convolt.__version__; assert 'numpy' not in sys.modules\n"
-    code += "convolt.Model; assert not {'rich', 'matplotlib', 'jax', 'mpi4py'} & set(sys.modules)"
+    code += "convolt.Model\n"
+    code += "assert not {'rich.console', 'matplotlib', 'jax', 'mpi4py'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
     with pytest.raises(AttributeError, match="Did you mean 'MaxPool'"):
         convolt.MaxPool2D  # noqa: B018
@@ -105,15 +107,16 @@ def test_probabilities_of_more_rows_than_a_block():
 
 
 def test_eight_bit_pixels_reach_a_twelve_bit_model_on_its_scale():
-    model = linear(resize=ResizeRule(white=4095))
-    assert model.inputs(np.full((1, *SHAPE), 255, np.uint8)).max() == 4095
+    model = linear()
+    model.fit(X.astype(np.uint16) * 16, Y)
+    assert_allclose(model(X), model(np.rint(X * (4095 / 255)).astype(np.uint16)), atol=1e-6)
 
 
 def test_training_mode_and_gradients_change_nothing(trained):
-    before = trained.engine.read()
+    before = trained.state.engine.read()
     outputs = trained(X, training=True)
     loss, slopes = trained.gradients(X, Y)
-    assert same_weights(before, trained.engine.read())
+    assert same_weights(before, trained.state.engine.read())
     assert not np.allclose(outputs, trained(X))
     powers = np.exp(outputs)
     probabilities = powers / powers.sum(axis=1, keepdims=True)
@@ -124,7 +127,7 @@ def test_training_mode_and_gradients_change_nothing(trained):
 
 def test_activations_and_features(trained):
     activations = trained.activations(X[:3])
-    assert list(activations) == trained.layer_names
+    assert list(activations) == ["conv1", "batch_norm1", "max_pool1", "dropout1", "dense1"]
     assert_allclose(activations["dense1"], trained(X[:3]), atol=1e-5)
     assert_allclose(trained.embed(X[:3]), activations["max_pool1"].reshape(3, -1), atol=1e-5)
 
@@ -273,6 +276,22 @@ def test_threads_can_share_a_model(trained):
             assert_array_equal(result, wanted)
 
 
+def test_threads_that_fit_one_model_take_turns():
+    model, alone, inside = linear(), linear(), threading.Event()
+
+    def first():
+        model.fit(X, Y, epochs=200, optimizer=Adam(), callbacks=[lambda *_: inside.set()])
+
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(first)
+        assert inside.wait(60)
+        model.fit(X, Y, optimizer="sgd")
+        other.result()
+    alone.fit(X, Y, epochs=200, optimizer=Adam())
+    alone.fit(X, Y, optimizer="sgd")
+    assert same_weights(model.weights, alone.weights)
+
+
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("method", ["spawn"] + ["fork"] * (sys.platform != "win32"))
 def test_other_processes_can_use_a_model(trained, method):
@@ -284,9 +303,9 @@ def test_other_processes_can_use_a_model(trained, method):
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no fork")
 def test_a_fork_does_not_inherit_another_threads_lock(trained):
     with ThreadPoolExecutor(1) as other:
-        other.submit(trained.engine.lock.acquire).result()
+        other.submit(trained.state.engine.lock.acquire).result()
         child = multiprocessing.get_context("fork").Process(target=trained, args=[X], daemon=True)
         child.start()
-        other.submit(trained.engine.lock.release).result()
+        other.submit(trained.state.engine.lock.release).result()
     child.join(120)
     assert child.exitcode == 0

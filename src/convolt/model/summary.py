@@ -11,10 +11,11 @@ from convolt import nn
 from convolt.backends import KernelTime
 from convolt.data import Augmentation
 from convolt.display.tables import Table
-from convolt.graph import Shape, Value, products
+from convolt.graph import Array, Shape, Value, products
 from convolt.graph.value import ancestors
-from convolt.training.network import Network
-from convolt.training.step import Stepper, random_arguments
+from convolt.model.description import TARGETS, Description, Supervised
+from convolt.training.state import State
+from convolt.training.step import Stepper
 
 _PROFILED_SECONDS = 0.5
 _MOST_PROFILED_STEPS = 1000
@@ -44,18 +45,24 @@ class Profile(Table):
     seconds: float
 
 
-def summarize(network: Network) -> Summary:
-    traced = network.structure
+def summarize(architecture: nn.Architecture, frozen: frozenset[str]) -> Summary:
+    traced = architecture.structure
     parameters, work = Counter[str](), Counter[str]()
     for weight in traced.weights.values():
         parameters[weight.layer] += 0 if weight.counter else weight.value.size
-    for node in ancestors([traced.output]):
+    for node in ancestors(traced.outputs.values()):
         work[node.label] += _multiply_adds(node)
     blocks = {name.rpartition(".")[0] for name in traced.layers}
+    before = [architecture.inputs[0].reference, *(node.name for node in architecture.nodes)]
+    links = {  # Most layers take the output of the one before, which goes without saying.
+        node.name: f" of {', '.join(node.sources)}" * (node.sources != (previous,))
+        + f", sharing {node.owner}" * (node.owner != node.name)
+        for node, previous in zip(architecture.nodes, before, strict=False)
+    }
     rows = [
         LayerRow(
             name,
-            type(one.layer).__name__ if name in blocks else str(one.layer),
+            (type(one.layer).__name__ if name in blocks else str(one.layer)) + links.get(name, ""),
             one.output.shape[1:],
             parameters[name],
             work[name],
@@ -66,11 +73,12 @@ def summarize(network: Network) -> Summary:
         [x.name, x.settings, _sizes(x.output_shape), f"{x.parameters:,}", f"{x.multiply_adds:,}"]
         for x in rows
     ]
-    frozen = sum(parameters[name] for name in network.frozen)
+    fixed = sum(parameters[name] for name in frozen)
+    inputs = " and ".join(_sizes(x.shape) for x in architecture.inputs)
     summary = Summary.of(
         [["layer", "settings", "output", "parameters", "multiply-adds"], *cells],
-        f"input {_sizes(network.input_shape)}, {parameters.total():,} parameters"
-        + f" ({frozen:,} frozen)" * bool(frozen)
+        f"input {inputs}, {parameters.total():,} parameters"
+        + f" ({fixed:,} frozen)" * bool(fixed)
         + f", {work.total():,} multiply-adds a sample",
         text_columns=2,
     )
@@ -78,17 +86,20 @@ def summarize(network: Network) -> Summary:
     return summary
 
 
-def profile(network: Network, batch: int, optimizer: nn.Optimizer) -> Profile:
-    """Time training steps on random pictures. The steps change the network."""
-    rng = np.random.default_rng(0)
-    x = rng.integers(0, 256, (batch, *network.input_shape), np.uint8)
-    y = np.zeros(batch if network.loss.task == "classification" else (batch, *network.output_shape))
-    tables = {"x": x, "y": network.loss.encode(y, network.output_shape)}
-    executable = Stepper(network, tables, Augmentation(), optimizer, batch).compiled.executable
+def profile(description: Description, state: State, batch: int, optimizer: nn.Optimizer) -> Profile:
+    """Time training steps on random pictures. The steps change the state's variables."""
+    rng, inputs = np.random.default_rng(0), description.architecture.inputs
+    tables: dict[str, Array] = {
+        x.name: rng.integers(0, 256, (batch, *x.shape), np.uint8) for x in inputs
+    }
+    for name, task in description.named_tasks():
+        tables[TARGETS + name] = task.encode(task.decode(np.zeros((batch, *task.shape))))
+    objective = Supervised(description, Augmentation())
+    executable = Stepper(state, objective, tables, optimizer, batch).compiled.executable
 
     def measure(steps: int) -> list[KernelTime]:
         arguments = optimizer.arguments(np.arange(steps), steps, steps)
-        arguments |= {name: np.full(steps, x) for name, x in random_arguments(network, 0).items()}
+        arguments |= {name: np.full(steps, x) for name, x in state.random_arguments(0).items()}
         return executable.profile(tables, np.tile(np.arange(batch), steps), arguments)
 
     first = sum(kernel.seconds for kernel in measure(1))

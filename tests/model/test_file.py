@@ -19,12 +19,19 @@ from convolt.archive import write_archive
 
 from toy import convnet, linear, same_weights, stripes
 
-FIXTURE = Path(__file__).with_name("model-version-1.safetensors")
+OLD = Path(__file__).parents[1] / "version-1" / "classifier.safetensors"
 X, Y = stripes()
 
 
-def description():
-    with safe_open(FIXTURE, "numpy") as file:
+@pytest.fixture(scope="module", params=["version 1", "present"])
+def file(request, tmp_path_factory):
+    path = tmp_path_factory.mktemp("file") / "model"
+    convolt.load(OLD).save(path)
+    return OLD if request.param == "version 1" else path
+
+
+def description(path):
+    with safe_open(path, "numpy") as file:
         return json.loads(file.metadata()["convolt"])
 
 
@@ -42,29 +49,22 @@ def test_everything_about_a_model_is_saved(tmp_path):
     loaded = convolt.load(tmp_path / "one")
     for name in (
         "layers",
-        "seed",
         "resize",
         "normalization",
-        "frozen",
         "history",
         "notes",
         "pixels",
     ):
         assert getattr(loaded, name) == getattr(model, name)
+    assert (loaded.state.seed, loaded.state.frozen) == (5, {"conv1"})
     assert_array_equal(loaded.classes, model.classes)
     assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
     loaded.save(tmp_path / "two")
     assert (tmp_path / "one").read_bytes() == (tmp_path / "two").read_bytes()
 
 
-def test_a_file_of_version_1_still_loads():
-    model = convolt.load(FIXTURE)
-    assert_array_equal(model.predict(X), np.array(["top", "middle", "bottom"])[Y])
-    assert_allclose(model(X[:1]), [[-5.61485, 4.83315, -2.82525]], atol=1e-4)
-
-
 def test_loaded_statistics_count_as_settled():
-    model = convolt.load(FIXTURE)
+    model = convolt.load(OLD)
     before, seen = model.weights["batch_norm1.mean"], model.activations(X[:4])["conv1"]
     model.fit(X[:4], Y[:4], batch_size=4)
     expected = 0.9 * before + 0.1 * seen.mean(axis=(0, 1, 2))
@@ -81,7 +81,7 @@ def nested(depth):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "newer"),
+        ({"version": 3}, "newer"),
         ({"format": "checkpoint"}, "it is a checkpoint"),
         ({"layers": [{"type": "custom.Mine", "settings": {}}]}, "'Mine'"),
         ({"layers": [{"type": "os.system", "settings": {}}]}, "has no 'os.system'"),
@@ -92,14 +92,14 @@ def nested(depth):
     ],
 )
 def test_an_altered_description_is_refused(tmp_path, change, message):
-    metadata = {"convolt": json.dumps(description() | change)}
-    save_file(load_file(FIXTURE), tmp_path / "model", metadata)
+    metadata = {"convolt": json.dumps(description(OLD) | change)}
+    save_file(load_file(OLD), tmp_path / "model", metadata)
     with pytest.raises(ValueError, match=message):
         convolt.load(tmp_path / "model")
 
 
-def test_a_changed_or_missing_byte_never_gives_another_model(tmp_path):
-    whole, rng, path = FIXTURE.read_bytes(), np.random.default_rng(0), tmp_path / "model"
+def test_a_changed_or_missing_byte_never_gives_another_model(file, tmp_path):
+    whole, rng, path = file.read_bytes(), np.random.default_rng(0), tmp_path / "model"
     for place in rng.integers(0, len(whole), 150):
         flipped = whole[:place] + bytes([whole[place] ^ 1 << rng.integers(8)]) + whole[place + 1 :]
         for damaged in (whole[:place], flipped):
@@ -116,12 +116,12 @@ def places(node):
             yield from places(node[key])
 
 
-def test_any_description_gives_a_sound_model_or_a_clear_error(tmp_path):
+def test_any_description_gives_a_sound_model_or_a_clear_error(file, tmp_path):
     odd = [None, True, 0, -1, 2, 2**31, 10**30, 0.5, math.nan, math.inf, "", "relu", [], {}, [[1]]]
-    rng, weights, refused = random.Random(0), load_file(FIXTURE), 0
+    rng, weights, refused = random.Random(0), load_file(file), 0
     cases = int(os.environ.get("CONVOLT_FUZZ_CASES", 300))
     for _ in range(cases):
-        saved = description()
+        saved = description(file)
         del saved["checksum"]
         for _ in range(rng.randint(1, 3)):
             (node, key), (other, its_key) = rng.sample(list(places(saved)), 2)
@@ -133,7 +133,7 @@ def test_any_description_gives_a_sound_model_or_a_clear_error(tmp_path):
             refused += 1
         else:
             assert same_weights(model.weights, weights)
-            spare = (model.given_classes or []).count(None)
+            spare = (model.task.labels or ()).count(None)
             assert len(model.classes) + spare == model.summary().rows[-1].output_shape[0] == 3
     assert 0 < refused < cases
 
@@ -164,7 +164,7 @@ def test_a_full_disk_leaves_the_earlier_file_whole(tmp_path, monkeypatch):
 
 def test_onnx_gives_calibrated_probabilities_and_names_the_classes(tmp_path):
     runtime = pytest.importorskip("onnxruntime")
-    model = convolt.load(FIXTURE)
+    model = convolt.load(OLD)
     model.temperature = 3
     model.export(tmp_path / "model.onnx")
     session = runtime.InferenceSession(tmp_path / "model.onnx")
@@ -172,7 +172,7 @@ def test_onnx_gives_calibrated_probabilities_and_names_the_classes(tmp_path):
     assert_allclose(probabilities, model.predict_proba(X), atol=1e-5)
     metadata = session.get_modelmeta().custom_metadata_map
     assert json.loads(metadata["classes"]) == model.classes.tolist()
-    assert ResizeRule(**json.loads(metadata["resize"])) == model.resize
+    assert json.loads(metadata["resize"]) == vars(model.resize) | {"white": 65535}
 
 
 def test_export_names_the_classes_whatever_they_are(tmp_path):

@@ -1,0 +1,174 @@
+"""All that decides what a model's programs compute. Each is compiled for a part of this."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+from convolt import graph, nn
+from convolt.data import Augmentation
+from convolt.data.augmentation import Draw
+from convolt.errors import whole
+from convolt.graph import Value
+from convolt.model.several import separated, spread
+from convolt.nn.symbols import are_symbols, between
+from convolt.tasks import Task, task_for
+from convolt.training.engine import Rows
+from convolt.training.step import Forward
+
+TARGETS, WEIGHTS = "targets/", "weights/"
+"""With an output's name, the tables of its targets and of each sample's factor in its loss."""
+
+
+@dataclass(frozen=True)
+class Description:
+    architecture: nn.Architecture
+    tasks: tuple[Task, ...]
+    """One for each output."""
+
+    def __post_init__(self) -> None:
+        shapes = [x.shape[1:] for x in self.architecture.structure.outputs.values()]
+        if shapes != [task.shape for task in self.tasks]:
+            raise ValueError(f"its tasks do not fit its outputs, whose shapes are {shapes}")
+
+    @classmethod
+    def of(
+        cls, layers: Any, ends: Any, loss: Any, loss_weights: Any, task: Any, normalization: Any
+    ) -> Self:
+        """From the arguments of `Model`: layers and an input's shape, or inputs and outputs."""
+        if are_symbols(layers) and are_symbols(ends):
+            architecture = between(layers, ends)
+        else:
+            architecture = nn.Architecture.chain(nn.checked_layers("Model: layers", layers), ends)
+        nn.describe(architecture := normalized(architecture, normalization))  # It must be savable.
+        outputs, given = architecture.structure.outputs, {"loss": loss, "task": task}
+        columns = (spread(f"Model: {what}", x, list(outputs)) for what, x in given.items())
+        tasks = tuple(map(task_for, (x.shape[1:] for x in outputs.values()), *columns))
+        nn.describe(tasks)
+        weights = spread("Model: loss_weights", loss_weights, list(outputs))
+        return cls(architecture, tasks).with_tasks(
+            "weight", [1 if x is None else x for x in weights]
+        )
+
+    @cached_property
+    def inputs(self) -> list[str]:
+        return [x.name for x in self.architecture.inputs]
+
+    @cached_property
+    def outputs(self) -> list[str]:
+        return [name for name, _ in self.architecture.outputs]
+
+    def named_tasks(self) -> Iterator[tuple[str, Task]]:
+        return zip(self.outputs, self.tasks, strict=True)
+
+    def with_tasks(self, field: str, values: Sequence[Any]) -> Self:
+        """With a new value of one field in each task."""
+        pairs = zip(self.tasks, values, strict=True)
+        return replace(self, tasks=tuple(replace(task, **{field: x}) for task, x in pairs))
+
+    def settled(self, y: Any) -> Self:
+        pairs = zip(self.tasks, separated("y", y, self.outputs), strict=True)
+        return replace(self, tasks=tuple(task.settled(own) for task, own in pairs))
+
+    def with_head(self, classes: int | Iterable[Any]) -> Self:
+        labels = tuple(classes) if isinstance(classes, Iterable) else None
+        count = whole("with_head: classes", classes if labels is None else len(labels))
+        architecture, (first, *others) = self.architecture.with_head(count), self.tasks
+        loss = first.loss
+        if isinstance(loss, nn.CrossEntropy):
+            loss = replace(loss, class_weights=None)
+        task = task_for(architecture.structure.output.shape[1:], loss)
+        return type(self)(
+            architecture, (replace(task, labels=labels, weight=first.weight), *others)
+        )
+
+    def slice(self, start: int | str, stop: int | str | None) -> Self:
+        architecture = self.architecture.slice(start, stop)
+        if architecture.nodes[-1].name == self.architecture.nodes[-1].name:
+            return type(self)(architecture, self.tasks)
+        outputs = architecture.structure.outputs.values()
+        return type(self)(
+            architecture, tuple(task_for(x.shape[1:], self.tasks[0].loss) for x in outputs)
+        )
+
+    def prefix(self, output: str) -> str:
+        """How the names of an output's tallies begin."""
+        return f"{output}/" if len(self.tasks) > 1 else ""
+
+    def tallies(self, outputs: Rows, tables: Rows) -> dict[str, Value]:
+        """For each sample, the loss that is reported, and whatever else the tasks count."""
+        found = {"loss": self.losses(outputs, tables, reported=True)}
+        for name, task in self.named_tasks():
+            own = task.tallies(outputs[name], tables[TARGETS + name])
+            if prefix := self.prefix(name):
+                own = {"loss": _losses(task.loss.reported(), name, outputs, tables)} | own
+            found |= {prefix + key: value for key, value in own.items()}
+        return found
+
+    def losses(self, outputs: Rows, tables: Rows, *, reported: bool = False) -> Value:
+        first, *others = (
+            _losses(x.loss.reported() if reported else x.loss, name, outputs, tables) * x.weight
+            for name, x in self.named_tasks()
+        )
+        return sum(others, first)
+
+    def scores(self, means: Mapping[str, Any]) -> dict[str, float]:
+        """Those of a history. With several outputs they are named like "mask_loss"."""
+        found = {"loss": means["loss"]}
+        for name, task in self.named_tasks():
+            start = self.prefix(name)
+            own = {x.removeprefix(start): means[x] for x in means if x.startswith(start)}
+            own = {"loss": own.pop("loss")} | task.scores(own)
+            found |= {start.replace("/", "_") + key: score for key, score in own.items()}
+        return found
+
+
+@dataclass(frozen=True)
+class Supervised:
+    """The objective of `fit`: the tasks' losses, on augmented samples."""
+
+    description: Description
+    augment: Augmentation
+
+    @property
+    def loss_growth(self) -> float:
+        return max(task.loss_growth for task in self.description.tasks)
+
+    def forward(self, rows: Rows, frozen: frozenset[str]) -> Forward:
+        description = self.description
+        inputs, draw, key = augmented(description.architecture, rows, self.augment)
+        trace = description.architecture.trace(inputs, frozen=frozen, key=key)
+        with graph.labelled("loss"):
+            spatial = [TARGETS + x for x, task in description.named_tasks() if task.is_spatial]
+            tables = {**rows, **{name: draw.moved(rows[name]) for name in spatial}}
+            losses = description.losses(trace.outputs, tables)
+            return Forward(trace, losses, description.tallies(trace.outputs, tables))
+
+    def scores(self, means: Mapping[str, Any]) -> dict[str, float]:
+        return self.description.scores(means)
+
+
+def normalized(architecture: nn.Architecture, given: Any) -> nn.Architecture:
+    values = spread("Model: normalization", given, [x.name for x in architecture.inputs])
+    pairs = zip(architecture.inputs, values, strict=True)
+    return replace(architecture, inputs=tuple(replace(x, normalization=new) for x, new in pairs))
+
+
+def augmented(
+    architecture: nn.Architecture, rows: Rows, augment: Augmentation
+) -> tuple[dict[str, Value], Draw, Value]:
+    """The inputs of a training step, the changes drawn for them, and each sample's random key."""
+    epoch = graph.argument("epoch", (), "int32")
+    key = graph.fold_in(graph.argument("seed", (), "int32"), graph.row_numbers())
+    inputs = {x.name: rows[x.name] for x in architecture.inputs}
+    with graph.labelled("input"):
+        draw = augment.draw(max(inputs.values(), key=lambda x: x.ndim), key, epoch)
+        inputs |= {name: draw.picture(x) for name, x in inputs.items() if x.ndim == 4}
+    return inputs, draw, graph.fold_in(key, epoch)
+
+
+def _losses(loss: nn.Loss, output: str, outputs: Rows, tables: Rows) -> Value:
+    losses = loss.per_sample(outputs[output], tables[TARGETS + output])
+    return losses * tables[WEIGHTS + output] if WEIGHTS + output in tables else losses

@@ -1,0 +1,335 @@
+"""`Model`: what users hold. Each method checks its arguments and hands the work on."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from convolt import backends, nn
+from convolt.backends.device import Arrays
+from convolt.data import Augmentation
+from convolt.display.terminal import is_watched
+from convolt.errors import flag, invalid, whole
+from convolt.graph import Array, Program
+from convolt.model import file
+from convolt.model.callbacks import Callback, EarlyStopping
+from convolt.model.contents import Contents, new_state
+from convolt.model.description import TARGETS, Description, Supervised
+from convolt.model.experience import Experience
+from convolt.model.fitting import ClassWeights, Examples, Fitting, Supervisor, Validation
+from convolt.model.inference import FEATURES, Inference, count_of, joined
+from convolt.model.preprocessing import Preprocessing
+from convolt.model.summary import Profile, Summary, profile, summarize
+from convolt.training.checkpoint import Checkpoint
+from convolt.training.engine import filled
+from convolt.training.history import History
+from convolt.training.loop import Course, Run
+from convolt.training.parallel import writes_files
+from convolt.training.state import State
+
+PathLike: TypeAlias = str | os.PathLike[str]
+UNFAMILIAR = "input/unfamiliar"
+
+
+class Model(Contents):
+    """Layers with their weights: `Model([layers], input_shape)`, or `Model(inputs, outputs)`.
+
+    Arrays are NHWC. `uint8` and `uint16` arrays are pixels, which are scaled to 0–1, and floats are
+    taken as they are. Methods also take picture files, folders and Pillow images. Their `white` is
+    the value of white in deep pictures, where that differs from the training data's.
+
+    Args:
+        loss: a name or a `Loss`. It decides the task, unless `task` names one.
+        loss_weights: with several outputs, the factor of each one's loss.
+        classes: a label for each output.
+        resize: the `ResizeRule` for picture files.
+        normalization: a `Normalization`, applied after pixels are scaled.
+    """
+
+    def __init__(
+        self,
+        layers: Any = None,
+        input_shape: Any = None,
+        *,
+        inputs: Any = None,
+        outputs: Any = None,
+        loss: Any = None,
+        loss_weights: Any = None,
+        task: Any = None,
+        classes: Any = None,
+        resize: Any = None,
+        normalization: Any = None,
+        seed: int = 0,
+        device: str = "cpu",
+        threads: int | None = None,
+        precision: str = "float32",
+    ) -> None:
+        first, second = inputs or layers, input_shape if outputs is None else outputs
+        description = Description.of(first, second, loss, loss_weights, task, normalization)
+        state = new_state(description.architecture, seed, device, threads, precision)
+        preprocessing = Preprocessing.of(description.architecture).with_setting("resize", resize)
+        super().__init__(description, preprocessing, state, Experience(), {})
+        self.classes = classes
+
+    def fit(
+        self,
+        x: Any,
+        y: Any,
+        *,
+        epochs: int = 1,
+        batch_size: int = 32,
+        optimizer: nn.Optimizer | str | None = None,
+        validation: Validation = None,
+        augment: Augmentation | None = None,
+        class_weights: ClassWeights | None = None,
+        callbacks: Sequence[Callback | EarlyStopping] = (),
+        shuffle: bool = True,
+        rows: ArrayLike | None = None,
+        checkpoint: Checkpoint | PathLike | None = None,
+        resume: bool = False,
+        progress: bool | None = None,
+        white: int | None = None,
+    ) -> History:
+        """Train, going on from the present weights. Nothing happens that is not asked for.
+
+        Args:
+            optimizer: by default the last one used, or else Adam. Its state carries over from
+                the last call if only the rate differs.
+            validation: a pair `(x, y)`, or the fraction of each class to hold back.
+            class_weights: "balanced", or factors of the loss, by label or in the classes' order.
+            callbacks: called as `callback(model, history)` after each epoch. True stops training.
+            rows: train on these rows of `x` and `y` only, which saves copying them. Several
+                lists of equal length take turns, one for each epoch.
+            checkpoint: a file that the run is saved to. `resume` goes on from it, if it exists.
+            progress: by default, shown in a terminal or a notebook.
+        """
+        epochs, batch_size = whole("fit: epochs", epochs), whole("fit: batch_size", batch_size)
+        if not isinstance(augment := augment or Augmentation(), Augmentation):
+            raise invalid("fit: augment", augment, "like Augmentation(shift=2, flip=True)")
+        if resume and checkpoint is None:
+            raise ValueError("fit: resume=True needs the checkpoint to resume from")
+        if isinstance(checkpoint, str | os.PathLike):
+            checkpoint = Checkpoint(checkpoint)
+        with self.state.engine.turn:
+            samples, preprocessing = self.preprocessing.first_tables(x, white)
+            description = self.description.settled(y)
+            fitting = Fitting(description, Examples.of(description, samples, y, rows))
+            fitting = fitting.validated(
+                validation,
+                lambda x: preprocessing.tables(x, white),
+                self.state.seed,
+                Path(checkpoint.path) if checkpoint and resume else None,
+            ).weighted(class_weights)
+            supervisor = Supervisor(fitting, self.state, callbacks, self._call_back)
+            course = Course(
+                Supervised(description, augment),
+                fitting.tables,
+                fitting.train.rows,
+                epochs,
+                batch_size,
+                self._optimizer(optimizer),
+                flag("fit: shuffle", shuffle),
+            )
+            run = Run(self.state, course, supervisor)
+            run.prepare(checkpoint, resume, lambda: fitting.settings(augment, supervisor.stopper))
+            self.description, self.preprocessing = description, preprocessing
+            self.experience = Experience(self.experience.fingerprints)
+            try:
+                with self.state.engine.device.holding(*fitting.held_samples):
+                    run.train(is_watched() if progress is None else progress)
+            finally:
+                self.state = run.state
+            return self.state.history
+
+    def __call__(self, x: Any, *, training: bool = False, white: int | None = None) -> Any:
+        """The raw outputs. In training mode, `x` is one batch, and nothing in the model changes."""
+        inference, samples = (
+            self.inference,
+            self.preprocessing.tables(x, white, resize_arrays=False),
+        )
+        outputs = (inference.training_outputs if training else inference.outputs)(samples)
+        return self._by_output(outputs.values())
+
+    def predict(self, x: Any, *, white: int | None = None) -> Any:
+        """A label for each sample; 0 or 1 for each of several labels; or a regression's outputs."""
+        outputs = self._each(x, white, self.inference.outputs)
+        return self._by_output(
+            task.decode(outputs[x]) for x, task in self.description.named_tasks()
+        )
+
+    def predict_proba(self, x: Any, *, white: int | None = None) -> Any:
+        """A row for each sample, with the probability of each of `classes`."""
+        if all(task.classes is None for task in self.description.tasks):
+            raise ValueError(
+                f"the model gives {self.output_shape}, not a score for each class, so it has no "
+                "probabilities: use predict()"
+            )
+        outputs, answers = self._each(x, white, self.inference.outputs), self.inference.answers
+        return self._by_output(
+            answers(task, outputs[x]) for x, task in self.description.named_tasks()
+        )
+
+    def evaluate(
+        self, x: Any, y: Any, *, groups: ArrayLike | None = None, white: int | None = None
+    ) -> Any:
+        """An `Evaluation`. Its intervals allow for the samples of each group being alike."""
+        outputs = self._each(x, white, self.inference.outputs)
+        targets = Examples.of(self.description, outputs, y).targets
+        numbers = _numbered(groups, count_of(outputs))
+        return self._by_output(self.inference.evaluations(outputs, targets, numbers))
+
+    def calibrate(
+        self,
+        x: Any,
+        y: Any,
+        *,
+        groups: ArrayLike | None = None,
+        white: int | None = None,
+        **aim: Any,
+    ) -> Any:
+        """Set the `temperature` of the probabilities from held-out data, and give it.
+
+        No label changes, unless a threshold between two classes is asked for: with `recall=0.95` or
+        `false_alarms=0.05`, and `positive=` for the class that is to be found.
+        """
+        self.calibrate_on(self._each(x, white, self.inference.outputs), y, groups, **aim)
+        return self.temperature
+
+    def calibrate_on(self, outputs: Arrays, y: Any, groups: ArrayLike | None, **aim: Any) -> None:
+        """`calibrate`, from raw outputs by name. They may be those of other, similar models."""
+        targets = Examples.of(self.description, outputs, y).targets
+        numbers = _numbered(groups, count_of(outputs))
+        tasks = tuple(
+            task.calibrated(outputs[name], targets[TARGETS + name], numbers, **aim)
+            for name, task in self.description.named_tasks()
+        )
+        self.description = replace(self.description, tasks=tasks)
+
+    def embed(self, x: Any, *, white: int | None = None) -> Array:
+        """The features that the head takes, as a row for each sample."""
+        return self._each(x, white, self.inference.outputs_and_features)[FEATURES]
+
+    def unfamiliar(self, x: Any, *, white: int | None = None) -> Array:
+        """Whether each picture is unlike those that `convolt.train` made the model from."""
+        if not self.experience.familiarity:
+            raise ValueError("the model does not know what its training pictures were like")
+        return self._each(x, white, self.judged)[UNFAMILIAR]
+
+    def judged(self, samples: Arrays) -> Arrays:
+        """The outputs by name, and `UNFAMILIAR` if the model can tell."""
+        if not (familiarity := self.experience.familiarity):
+            return self.inference.outputs(samples)
+        found = self.inference.outputs_and_features(samples)
+        return found | {UNFAMILIAR: familiarity.unfamiliar(found.pop(FEATURES), *samples.values())}
+
+    def activations(self, x: Any, *, white: int | None = None) -> dict[str, Array]:
+        """Each layer's output in inference mode, by name, in the order they are computed."""
+        return self.inference.activations(self.preprocessing.tables(x, white))
+
+    def gradients(self, x: Any, y: Any) -> tuple[float, dict[str, Array]]:
+        """The mean loss in training mode, and its gradient for each trainable weight."""
+        samples, targets, _ = Examples.of(self.description, self.preprocessing.tables(x), y)
+        return self.inference.gradients({**samples, **targets})
+
+    def inputs(self, x: Any, *, white: int | None = None) -> Any:
+        """An array, file, folder or Pillow image, or a list of those, as a checked array."""
+        return self._by_input(self.preprocessing.tables(x, white).values())
+
+    def trace(self) -> nn.Trace:
+        """The inference graph, from a float32 table for each input: by default, "x"."""
+        return self.architecture.trace()
+
+    def run(self, program: Program, tables: Arrays) -> dict[str, Array]:
+        """Run a program that reads the weights, such as one made from `trace`, on every row."""
+        if program.updates:
+            raise ValueError("run takes programs that update nothing: use set_weights or fit")
+        if unknown := program.variables.keys() - self.architecture.structure.weights.keys():
+            raise ValueError(f"the program reads {min(unknown)!r}, which is no weight of the model")
+        return self.inference.given(program, tables)
+
+    def summary(self) -> Summary:
+        """A table, as text, of each layer's settings, output, parameters and multiply-adds."""
+        return summarize(self.architecture, self.state.frozen)
+
+    def profile(self, batch_size: int = 32, optimizer: nn.Optimizer | str | None = None) -> Profile:
+        """A table, as text, of the time and GFLOP/s of each kernel in a training step."""
+        batch, state = whole("profile: batch_size", batch_size), copy.deepcopy(self.state)
+        return profile(self.description, state, batch, self._optimizer(optimizer))
+
+    def save(self, path: PathLike) -> None:
+        """Write the model for `convolt.load`. After a `fit` under MPI, only the first rank does."""
+        if writes_files():
+            file.write_model(self, Path(path))
+
+    def export(self, path: PathLike) -> None:
+        """Write ONNX that takes float32 NHWC, and gives probabilities if the model has classes."""
+        if writes_files():
+            file.write_onnx(self, Path(path))
+
+    def to(self, device: str, *, threads: int | None = None, precision: str = "float32") -> Model:
+        """A copy on another device."""
+        placement = {"device": device, "threads": threads, "precision": precision}
+        engine = self.state.engine
+        return copy.deepcopy(self, {id(engine): filled(placement, engine.read())})
+
+    def with_head(self, classes: int | Iterable[Any]) -> Model:
+        """A copy with a new, untrained head for so many classes, or for these labels."""
+        description = self.description.with_head(classes)
+        return self.derived(description, self.preprocessing, self.architecture.head.owner)
+
+    def slice(self, start: int | str = 0, stop: int | str | None = None) -> Model:
+        """A copy of the layers from `start` up to `stop`, which are places in `layers` or names.
+
+        Names stay, so `set_weights` takes its weights back.
+        """
+        description = self.description.slice(start, stop)
+        own = description.architecture.nodes[0].name == self.architecture.nodes[0].name
+        return self.derived(
+            description, self.preprocessing if own else Preprocessing.of(description.architecture)
+        )
+
+    @property
+    def inference(self) -> Inference:
+        return Inference(self.description, self.state)
+
+    def __repr__(self) -> str:
+        shapes, size = f"{self.input_shape} to {self.output_shape}", self.summary().parameters
+        return f"<Model of {len(self.layers)} layers, {shapes}, {size:,} parameters>"
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def _optimizer(self, given: nn.Optimizer | str | None) -> nn.Optimizer:
+        return (self.state.optimizer or nn.Adam()) if given is None else nn.as_optimizer(given)
+
+    def _call_back(self, state: State, callbacks: list[Callback]) -> tuple[State, list[object]]:
+        self.state = state
+        verdicts = [callback(self, state.history) for callback in callbacks]
+        return self.state, verdicts
+
+    def _each(self, x: Any, white: int | None, compute: Callable[[Arrays], Arrays]) -> Arrays:
+        parts = [compute(samples) for samples in self.preprocessing.batches(x, white)]
+        return {name: joined([part[name] for part in parts]) for name in parts[0]}
+
+
+def load(
+    path: PathLike, *, device: str = "cpu", threads: int | None = None, precision: str = "float32"
+) -> Model:
+    """The model that `save` wrote. No code from the file is run."""
+    backends.open_device(device, threads, precision)  # A wrong option is not the file's fault.
+    return Model.of(
+        file.read_model(Path(path), device=device, threads=threads, precision=precision)
+    )
+
+
+def _numbered(groups: ArrayLike | None, count: int) -> Array | None:
+    if groups is not None and np.shape(groups) != (count,):
+        raise invalid("groups", groups, f"a name or number for each of the {count:,} samples")
+    return None if groups is None else np.unique(np.asarray(groups), return_inverse=True)[1]
