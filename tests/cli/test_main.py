@@ -13,7 +13,7 @@ COMMAND = [sys.executable, "-m", "convolt"]
 
 def imports_of(*arguments):
     command = [sys.executable, "-X", "importtime", "-m", "convolt", *arguments]
-    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    log = subprocess.run(command, capture_output=True, errors="replace", check=True).stderr
     return {line.rpartition("|")[2].strip().partition(".")[0] for line in log.splitlines()}
 
 

@@ -60,11 +60,13 @@ def download(hub, python, tmp_path):
         "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
         "HF_HOME": str(tmp_path),
         "HF_HUB_CACHE": str(tmp_path),
+        "HF_HUB_DOWNLOAD_TIMEOUT": "60",
+        "HF_HUB_ETAG_TIMEOUT": "60",
         "HF_HUB_OFFLINE": "0",
         "HF_TOKEN": "mine",
         "no_proxy": "127.0.0.1",
     }
-    return lambda **more: python(code, **settings, **more)
+    return lambda **more: python(code, **settings | more)
 
 
 def test_each_pretrained_model_is_pinned():

@@ -16,7 +16,19 @@ from typing import Annotated
 import typer
 
 import convolt
-from convolt.cli import cache, demo, evaluate, explain, export, predict, profile, summary, train
+from convolt.cli import (
+    audit,
+    cache,
+    demo,
+    evaluate,
+    explain,
+    export,
+    inspect,
+    predict,
+    profile,
+    summary,
+    train,
+)
 from convolt.display.terminal import complain, say
 from convolt.display.text import Lines, lines
 
@@ -31,6 +43,8 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
+    inspect.inspect,
+    audit.audit,
     train.train,
     evaluate.evaluate,
     predict.predict,

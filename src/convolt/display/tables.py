@@ -9,8 +9,6 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from typing import Self
 
-from rich.cells import cell_len, chop_cells
-
 from convolt.display.text import Lines, lines, printable
 
 _GAP = "  "
@@ -69,6 +67,8 @@ class Tabular(ABC):
 def _render(
     cells: Sequence[Sequence[str]], caption: str, text_columns: int, width: int | None = None
 ) -> Lines:
+    from rich.cells import cell_len
+
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     while width and sum(widths) + len(_GAP) * (len(widths) - 1) > width:
         widest = max(widths[:text_columns], default=0)
@@ -89,6 +89,8 @@ def _render(
 
 
 def _wrap(text: str, width: int) -> Iterator[str]:
+    from rich.cells import cell_len, chop_cells
+
     if cell_len(text) <= width:
         yield text
     else:  # Chinese characters and emoji are two cells wide, which textwrap does not know.
