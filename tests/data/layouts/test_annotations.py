@@ -14,6 +14,7 @@ from convolt.data import load_dataset, open_dataset
         ("scans/{}_raw.png", "gt/{}.png"),
         ("{}.bmp", "{}.png"),
         ("{}.png", "{}_mask.png"),
+        ("scan ({}).png", "scan ({})_mask.png"),
         ("patient{}/slice.png", "patient{}/slice_mask.png"),
         ("x{}/images/photo.png", "x{}/masks/object.png"),
     ],

@@ -23,6 +23,7 @@ def studio(number, value):
         ("list.txt", ["img/0.png   cat", "img/1.png dog"]),
         ("list.txt", ["cat img/0.png", "dog img/1.png"]),
         ("list.txt", ["id kind", "0 cat", "1 dog"]),
+        ("list.txt", ["0.png\tcat\t1\t2\t8\t6", "1.png\tdog\t3\t4\t7\t5"]),
         ("a.json", ['{"0.png": "cat", "1.png": "dog"}']),
         ("a.json", ['{"labels": [["0.png", "cat"], ["1.png", "dog"]]}']),
         (
@@ -149,6 +150,21 @@ def test_a_row_for_each_label_makes_several_labels(fill, write, rows):
     fill(".")
     path = write("a.csv", "file,label", "0.png,a", "0.png,b", "1.png,b", "1.png,c")
     assert rows(path) == {"all": {"0.png": ["a", "b"], "1.png": ["b", "c"]}}
+
+
+def test_flags_beside_a_measurement_are_two_readings(fill, write):
+    fill(".")
+    path = write("a.csv", "file,eyes,face,near,score", "0.png,1,1,0,7.5", "1.png,0,1,1,3.5")
+    with pytest.raises(ValueError, match="--task multilabel or --label score"):
+        open_dataset(path)
+    assert open_dataset(path, task="multilabel").classes == ["eyes", "face", "near"]
+
+
+def test_a_list_for_training_and_validation_together_is_for_training(fill, write, rows):
+    fill("img")
+    write("list.txt", "0.png a", "1.png b"), write("trainval.txt", "0.png a")
+    write("test.txt", "1.png b")
+    assert rows() == {"train": {"img/0.png": "a"}, "test": {"img/1.png": "b"}}
 
 
 def test_options_name_columns(fill, write, rows):

@@ -64,9 +64,9 @@ class Collection:
             yield folders.read_folders(self.places, options)
             raise ValueError(f"--level names folders, and {self.tree.root} has none of classes")
         yield self._from_tables()
-        if options.label:
+        if options.label or options.pictures:
             raise self.complaint() or ValueError(
-                f"--label names a column, and no table in {self.tree.root} lists its pictures"
+                f"--label and --pictures are for tables, and none in {self.tree.root} has labels"
             )
         if fault := self.tables.serious_fault():
             raise fault

@@ -119,7 +119,7 @@ class Roles:
             self._known(usable)
             or self.headed(usable)
             or [heading for heading in telling if agree(self.columns[heading], self.folders)][:1]
-            or self._flags(telling)
+            or self._block(telling)
             or self._sole(telling)
         )
         if not found and len(usable) == 1 and not self.folders and self._repeats(usable[0]):
@@ -160,6 +160,17 @@ class Roles:
             enough = all(a != b for a, b in zip(*map(self.columns.__getitem__, found), strict=True))
         return found if enough and self.options.kind is not Measurements else []
 
+    def _block(self, telling: list[str]) -> list[str]:
+        """Zeros and ones are the labels, unless they may only describe a measured target."""
+        flags = self._flags(telling)
+        others = [own for own in telling if own not in flags and not says(own, ("age",))]
+        if flags and not self.options.kind and (rivals := list(filter(self._is_measured, others))):
+            raise ValueError(
+                f"the targets in {self.table} could be the labels {some(flags)} or the measurement "
+                f"{rivals[0]}: choose --task multilabel or --label {_quoted(rivals[0])}"
+            )
+        return flags
+
     def _sole(self, headings: list[str]) -> list[str]:
         """The one reading that these columns leave."""
         if len(headings) < 2:
@@ -190,8 +201,11 @@ class Roles:
         column = self.columns[heading]
         if cells.flags({*column, "1"}) and not says(heading, ("id", "unnamed", "annotator")):
             return True
-        grouping = {self.group(), "row", "task"}
-        if says(heading, _DESCRIPTIVE_WORDS) or heading in grouping:
+        if says(heading, _DESCRIPTIVE_WORDS) or heading in (self.group(), "row", "task"):
+            return False
+        last = list(self.columns)[-4:]  # Four whole numbers without headings are a box's corners.
+        box = len(last) == 4 and all((own + self.columns[own][0]).isdecimal() for own in last)
+        if box and heading in last:
             return False
         serial = any(all(c == str(n) for n, c in enumerate(column, start)) for start in (0, 1))
         return self._repeats(heading) or (_is_numeric(column) and not serial)

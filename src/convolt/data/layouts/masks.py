@@ -30,7 +30,7 @@ Index: TypeAlias = dict[str, list[str]]
 """Files by their key."""
 
 _MARK = re.compile(
-    rf"[\W_]+({'|'.join(MASK_WORDS)})(?:[\W_]*\d{{1,2}})?$|^({'|'.join(MASK_WORDS)})[\W_]+",
+    rf"[\s._-]+({'|'.join(MASK_WORDS)})(?:[\s._-]*\d{{1,2}})?$|^({'|'.join(MASK_WORDS)})[\s._-]+",
     re.IGNORECASE,
 )
 _HOLDER_WORDS = {*MASK_WORDS, *STORAGE_WORDS, "ground", "class", "object"}

@@ -72,9 +72,9 @@ def holds_pictures(name: str) -> bool:
 
 
 def are_numbered(names: Collection[str]) -> bool:
-    """Whether they differ by their numbers rather than by their words."""
-    forms = set(map(words, names))
-    return all(re.search(r"\d", name) for name in names) and len(forms) <= max(1, len(names) / 3)
+    """Whether they differ by their numbers rather than by their words, or are identifiers."""
+    alike = len(set(map(words, names))) <= max(1, len(names) / 3)
+    return all(re.search(r"\d" if alike else r"\d{4}", name) for name in names)
 
 
 def file_name(path: str) -> str:

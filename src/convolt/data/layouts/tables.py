@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -12,7 +12,7 @@ from convolt.data.files import is_picture
 from convolt.data.layouts.columns import LABEL_WORDS, Unlabelled
 from convolt.data.layouts.finder import Finder
 from convolt.data.layouts.listings import read_listing
-from convolt.data.layouts.names import part_named, says, subject
+from convolt.data.layouts.names import part_named, says, subject, words
 from convolt.data.layouts.path_tables import PathTable
 from convolt.data.layouts.pixel_tables import holds_pixels
 from convolt.data.layouts.sheets import NoPictures, Sheet, open_sheets
@@ -80,6 +80,9 @@ class Tables:
             # A list of the classes may name a few pictures too.
             if table.part or 10 * len(table.listing.pictures) > largest:
                 by_part[table.part].append(table)
+        both = [table for table in by_part.get("", ()) if _is_trainval(table.listing.name)]
+        if both and "train" not in by_part:
+            by_part["train"] = [replace(table, part="train") for table in both]
         whole = any(table.roles.part() for table in by_part.get("", ()))
         chosen = [""] if whole else [part for part in ("", *PARTS) if part in by_part]
         if "train" in chosen:
@@ -140,6 +143,10 @@ class Tables:
 
 def claims_labels(name: str) -> bool:
     return says(name, _CLAIMING_WORDS) or bool(part_named(name))
+
+
+def _is_trainval(name: str) -> bool:
+    return "trainval" in "".join(words(name))
 
 
 def _may_label(table: PathTable) -> bool:
