@@ -87,7 +87,7 @@ def test_strangers_are_found_though_they_resemble_each_other(clothes):
     pictures[:6] = np.random.default_rng(0).integers(0, 256, (6, 28, 28, 1))
     pictures[6], pictures[7] = 255, 255 - pictures[7]
     found = rows(audit((pictures, labels), scratch=True), "stranger")
-    assert len(set(found[:10]) & set(range(8))) >= 7
+    assert set(found[:15]) >= set(range(8))
 
 
 def test_a_class_of_one_group_is_named_and_not_judged(clothes):

@@ -12,7 +12,7 @@ from convolt.graph import Array
 _FOLDS = 3
 _SAMPLE = 1000
 _TRUSTED_SHARE = 0.93
-_PANELS, _PANEL = 6, 40
+_PANELS, _PANEL = 8, 24
 _FEWEST = 3 * FEWEST
 
 
