@@ -35,6 +35,13 @@ def test_pixels_and_names_reach_a_model_that_stands_alone():
     assert classifier.model_.predict(pictures).tolist() == classifier.predict(pictures).tolist()
 
 
+@pytest.mark.parametrize("dtype", ["int64", "uint8", "float32"])
+def test_the_type_of_the_features_does_not_change_the_answers(dtype):
+    classifier = Classifier(epochs=8, random_state=0).fit(X.astype(dtype), Y)
+    for given in ("int64", "float64"):
+        assert classifier.score(X.astype(given), Y) > 0.9
+
+
 @pytest.mark.parametrize("layers", [[Conv(2, 3)], [Conv(2, 3), Dense(10)]])
 def test_layers_end_in_one_head(layers):
     classifier = Classifier(layers, (8, 8, 1), epochs=1).fit(X, Y)

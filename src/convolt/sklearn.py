@@ -32,8 +32,8 @@ _CHECKS = {"allow_nd": True, "dtype": "numeric"}
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A network that is built and trained anew by each `fit`, and then kept as `model_`.
 
-    `X` holds pictures, (N, H, W) or (N, H, W, C), or rows of features. As everywhere in Convolt,
-    `uint8` and `uint16` are pixels. Each channel, or each feature, is standardised in the model.
+    `X` holds pictures, (N, H, W) or (N, H, W, C), or rows of features. Pictures of `uint8` and
+    `uint16` are pixels. Each channel, or each feature, is standardised in the model.
 
     Args:
         layers: the name of an architecture, or a list of layers, to which a `Dense` with an
@@ -123,6 +123,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             x = x.reshape(len(x), *shape)
         elif x.shape[1:] not in (shape, shape[:2] if shape[2:] == (1,) else shape):
             raise invalid("Classifier: input_shape", shape, f"that of a sample of X, {x.shape[1:]}")
+        if x.ndim == 2:  # Features are numbers, and never pixels, whatever their type.
+            return x.astype(np.float32, copy=False)
         return x[..., None] if x.ndim == 3 else x
 
     def _layers(self, shape: Shape, classes: int) -> list[nn.Layer]:

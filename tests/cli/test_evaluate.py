@@ -1,7 +1,10 @@
 import html
 import json
 
+import numpy as np
 import pytest
+
+from convolt import Dense, Model
 
 
 @pytest.fixture
@@ -54,3 +57,24 @@ def test_a_report_that_cannot_be_written_is_found_first(convolt, colours, data, 
     status, out, err = convolt("evaluate", colours, data, "--report", tmp_path / "no" / "r.html")
     assert (status, out) == (1, "")
     assert "cannot write" in err
+
+
+@pytest.mark.parametrize(
+    ("task", "cells"), [("regression", ["0.5", "1.5", "2.25"]), ("multilabel", ["a;b", "b", "a"])]
+)
+def test_a_model_of_another_task_is_scored_as_in_python(convolt, paint, tmp_path, task, cells):
+    files = [paint(f"data/{colour}.png", colour) for colour in ("red", "lime", "blue")]
+    rows = "".join(f"{file.name},{cell}\n" for file, cell in zip(files, cells, strict=True))
+    (tmp_path / "data/table.csv").write_text(f"file,target\n{rows}")
+    if task == "regression":
+        model, y = Model([Dense(1)], (4, 4, 3), task=task), np.array(cells, float)
+    else:
+        model = Model([Dense(2)], (4, 4, 3), task=task, classes=["a", "b"])
+        y = [[1, 1], [0, 1], [1, 0]]
+    model.save(tmp_path / "model")
+    report = tmp_path / "report.html"
+    out = convolt(
+        "evaluate", tmp_path / "model", tmp_path / "data", "--json", "--report", report
+    ).out
+    assert json.loads(out)["loss"] == pytest.approx(model.evaluate(files, y).loss)
+    assert "<html" in report.read_text(encoding="utf-8")

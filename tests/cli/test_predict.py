@@ -59,6 +59,14 @@ def test_below_the_confidence_it_is_unsure(convolt, colours, classes, paint):
     assert convolt(*arguments, "--csv").out.count("unsure") == 1
 
 
+def test_it_sorts_copies_into_folders(convolt, colours, paint, tmp_path):
+    files = paint("in/a.png", "blue"), paint("in/b.png", (250, 240, 0))
+    assert convolt("predict", colours, tmp_path / "in", "--sort-into", tmp_path / "out").status == 0
+    copies = {path.name: path.parent.name for path in (tmp_path / "out").rglob("*.png")}
+    assert copies == {"a.png": "蓝&amp;", "b.png": "unsure"}
+    assert all(file.exists() for file in files)
+
+
 def test_it_goes_on_past_bad_files(convolt, colours, paint, tmp_path):
     good = paint("b.png", "red")
     (tmp_path / "a.png").write_bytes(good.read_bytes()[:45])

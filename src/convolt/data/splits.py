@@ -7,7 +7,6 @@ import numpy as np
 from convolt import errors
 from convolt.data.groups import Groups, find_groups
 from convolt.data.memory import take
-from convolt.data.sketches import digests
 from convolt.graph import Array
 
 _ENOUGH_GROUPS = 10
@@ -157,7 +156,3 @@ class _Table:
         last = np.zeros(len(self.totals), int)
         np.maximum.at(last, self._classes, np.argsort(order)[self._groups])
         return order[last]
-
-
-fingerprints = digests
-split_groups = hold_out

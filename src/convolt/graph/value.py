@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import operator
 from abc import abstractmethod
@@ -22,7 +21,6 @@ Shape: TypeAlias = tuple[int, ...]
 DType: TypeAlias = Literal["float32", "int32", "uint8", "uint16"]
 Operand: TypeAlias = "Value | float"
 
-_serials = itertools.count()
 _label: ContextVar[str] = ContextVar("label", default="")
 
 
@@ -56,7 +54,7 @@ def _reflected(function: str) -> Callable[[Value, Operand], Value]:
 class Value:
     """An array that a program will compute. Arithmetic broadcasts as in NumPy."""
 
-    __slots__ = ("batched", "dtype", "inputs", "label", "op", "serial", "shape", "size")
+    __slots__ = ("batched", "dtype", "inputs", "label", "op", "shape", "size")
     __array_ufunc__ = None  # NumPy scalars then leave arithmetic to the operators below.
 
     def __init__(self, op: Op, inputs: tuple[Value, ...]) -> None:
@@ -72,7 +70,6 @@ class Value:
             )
         self.size = math.prod(sizes)
         """The number of elements: of one sample, if the value is batched."""
-        self.serial = next(_serials)
         self.label = _label.get()
 
     @property

@@ -152,7 +152,7 @@ def _below_maximum(scores: Value) -> Value:
 def softmax(scores: Value) -> Value:
     """Probabilities along the last axis."""
     powers = graph.exp(_below_maximum(scores))
-    return powers / reduce_sum(powers, -1, keepdims=True)
+    return graph.composite("softmax", powers / reduce_sum(powers, -1, keepdims=True), scores)
 
 
 def log_softmax(scores: Value) -> Value:

@@ -48,9 +48,9 @@ def score(
 ) -> Scored:
     """What `convolt evaluate` gives. `options` are those of `load_evaluation`."""
     require_one_picture(model)
-    classes = () if model.classes is None else model.classes
+    classes = range(model.task.size) if model.classes is None else model.classes
     options = {"pixels": model.pixels or UNDECIDED, **options}
-    options["task"] = options.get("task") or model.task.name
+    options["task"] = options.get("task") or model.task.learns_from.task
     part, findings = load_evaluation(data, model.input_shape, model.resize, classes, **options)
     if not (fingerprints := model.experience.fingerprints):
         summary = "The model has no record of its training pictures: any among these flatter it"

@@ -24,6 +24,7 @@ from convolt.tasks.evaluation import ClassEvaluation
 from convolt.tasks.exhibits import Answer, Chart, Confusion, Curve, Exhibit, Gallery
 from convolt.tasks.intervals import Score
 from convolt.tasks.labels import clean, require_rows
+from convolt.tasks.targets import Labels
 from convolt.tasks.task import Task, shares
 from convolt.tasks.thresholds import Aim, Threshold
 
@@ -36,6 +37,7 @@ class Classification(Task):
 
     name = "classification"
     usual_loss = nn.CrossEntropy()
+    learns_from = Labels
 
     _: KW_ONLY
     temperature: float = 1.0

@@ -15,6 +15,7 @@ from convolt.graph import Array, Shape, Value
 from convolt.tasks.curves import mean_area
 from convolt.tasks.evaluation import ClassEvaluation
 from convolt.tasks.intervals import Score
+from convolt.tasks.targets import Tags
 from convolt.tasks.task import Task, shares
 
 
@@ -22,6 +23,7 @@ from convolt.tasks.task import Task, shares
 class Multilabel(Task):
     name = "multilabel"
     usual_loss = nn.BinaryCrossEntropy()
+    learns_from = Tags
 
     @classmethod
     def suits(cls, loss: nn.Loss, shape: Shape) -> bool:

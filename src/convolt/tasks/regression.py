@@ -13,6 +13,7 @@ from convolt.graph import Array, Shape, Value
 from convolt.tasks import intervals
 from convolt.tasks.evaluation import Evaluation
 from convolt.tasks.intervals import Score
+from convolt.tasks.targets import Measurements
 from convolt.tasks.task import Task
 
 
@@ -22,6 +23,7 @@ class Regression(Task):
 
     name = "regression"
     usual_loss = nn.MeanSquaredError()
+    learns_from = Measurements
     answers_name = "output"
     loss_growth = 1e12  # Errors are squared.
 

@@ -17,6 +17,7 @@ from convolt.graph import Array, Shape, Value
 from convolt.nn.registry import Component, each, instance, optional
 from convolt.tasks.evaluation import Evaluation
 from convolt.tasks.labels import Label, require_rows
+from convolt.tasks.targets import Targets
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Task(Component):
 
     name: ClassVar[str]
     usual_loss: ClassVar[nn.Loss]
+    learns_from: ClassVar[type[Targets]]
+    """The kind of target that is read from a data set for it."""
     answers_name: ClassVar[str] = "probabilities"
     loss_growth: ClassVar[float] = 1e5
     """By how much the loss may outgrow the first step's before training counts as diverging."""
