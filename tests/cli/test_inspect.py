@@ -1,11 +1,9 @@
 import json
 
 import pytest
-import typer
 from PIL import Image
-from typer.testing import CliRunner
 
-from convolt.cli.inspect import inspect
+from convolt.cli import main
 
 
 @pytest.fixture
@@ -19,19 +17,23 @@ def table(tmp_path):
     return tmp_path / "data.csv"
 
 
-def run(*arguments):
-    app = typer.Typer()
-    app.command()(inspect)
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+@pytest.fixture
+def run(capsys):
+    def run(*arguments):
+        with pytest.raises(SystemExit, match="0"):
+            main(["inspect", *map(str, arguments)])
+        return capsys.readouterr().out
+
+    return run
 
 
-def test_it_says_how_the_data_was_read_and_what_was_passed_over(table):
+def test_it_says_how_the_data_was_read_and_what_was_passed_over(table, run):
     text = run(table.parent, "--label", "kind")
     assert text.startswith("4 pictures for classification")
     assert all(word in text for word in ("column kind", "column patient_id", "site", "notes.md"))
 
 
-def test_its_output_is_data_that_needs_no_options(table):
+def test_its_output_is_data_that_needs_no_options(table, run):
     output = table.with_name("samples.csv")
     first = json.loads(run(table, "--label", "site", "--json", "-o", output))
     again = json.loads(run(output, "--json"))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convolt.data import ResizeRule
-from convolt.data.dataset import Progress, _Loader
+from convolt.data.dataset import Loader, Progress
 from convolt.data.manifest import PARTS, Manifest
 from convolt.data.memory import allocate, blocks
 from convolt.data.part import Part
@@ -41,7 +41,7 @@ def load_whole(manifest: Manifest, workers: int | None, progress: Progress) -> W
     strata = given[names[0]].targets.strata
     shape = survey(first.pictures, np.zeros(len(first)) if strata is None else strata).shape
 
-    loader = _Loader(
+    loader = Loader(
         replace(manifest, parts=labelled), names, shape, ResizeRule(), workers, progress
     )
     parts, pixels = [], None

@@ -99,7 +99,7 @@ def load_dataset(
     manifest, rule = _trainable(open_dataset(data, **options)), rule or ResizeRule()
     first = manifest.training_part
     names = [first, *(name for name in ("validation", "test") if name in manifest.parts)]
-    loader = _Loader(manifest, names, shape or manifest.survey().shape, rule, workers, progress)
+    loader = Loader(manifest, names, shape or manifest.survey().shape, rule, workers, progress)
     train, pixels = loader.part(first, None, None)
     train.answers.require_enough(manifest.location)
     parts = {"train": replace(train, name="train")}
@@ -131,7 +131,7 @@ def load_evaluation(
     known = np.asarray(classes).tolist()
     manifest = _trainable(open_dataset(data, **options | {"classes": known}))
     name = max(manifest.parts, key=PARTS.index)
-    loader = _Loader(manifest, [name], shape, rule, workers, progress)
+    loader = Loader(manifest, [name], shape, rule, workers, progress)
     return loader.part(name, known, pixels or UNDECIDED)[0], loader.findings
 
 
@@ -139,7 +139,7 @@ class _UnusablePart(ValueError):
     """A part has no picture that is both readable and of a known class."""
 
 
-class _Loader:
+class Loader:
     """Decodes a manifest's parts one by one, collecting findings and counting progress."""
 
     def __init__(
