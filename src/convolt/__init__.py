@@ -9,7 +9,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if "PMI_RANK" in os.environ:  # From here on, a rank that fails ends its MPI job.
     import_module("convolt.training.parallel")

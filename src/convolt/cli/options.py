@@ -22,7 +22,7 @@ Data = Annotated[
     str,
     typer.Argument(
         metavar="DATA",
-        help="Class folders, a CSV, IDX, .npz or CIFAR files, or mnist, fashion-mnist or cifar10.",
+        help="A folder, zip, table or file of arrays; or mnist, fashion-mnist or cifar10.",
     ),
 ]
 Size = Annotated[
