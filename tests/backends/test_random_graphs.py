@@ -115,7 +115,7 @@ def pooling(random, a, b, variable):
 def product(random, a, b, variable):
     filters = pick(random, [1, 4, 17])
     if a.ndim != 4:
-        return graph.matmul(a, weights(random, variable, (*a.shape[-1:], filters)))
+        return graph.matmul(a, weights(random, variable, (*a.shape[a.batched :][-1:], filters)))
     size = pair(random, 1, 3)
     window = Window.over(a.shape[1:3], size, pick(random, [(1, 1), (2, 2)]), (1, 1), "same")
     return graph.conv(a, weights(random, variable, (*size, a.shape[3], filters)), window)
