@@ -147,13 +147,13 @@ def primitive(op, inputs, count):
     raise NotImplementedError(op)
 
 
-def near(gap, x):
-    """Where float32's rounding of `x` could close a gap. Exact ties are decided by rule."""
-    return (gap != 0) & (abs(gap) < NEAR_TIE * abs(x[np.isfinite(x)]).max(initial=0))
+def near(gap, x, share=NEAR_TIE):
+    """Where rounding of `x` could close a gap. Exact ties are decided by rule."""
+    return (gap != 0) & (abs(gap) < share * abs(x[np.isfinite(x)]).max(initial=0))
 
 
-def tipped(node, values, count):
-    """A node's value if every near-tie in it went the other way."""
+def decided(node, values, count, tip_ties):
+    """A node's value. With `tip_ties`, every near-tie in it goes the other way."""
     inputs = [values[x] for x in node.inputs]
     match node.op:
         case pointwise.Pointwise("less" | "less_equal" | "equal") if inputs[0].dtype == float:
@@ -162,8 +162,11 @@ def tipped(node, values, count):
                 values[x.inputs[0] if x.op in EXTREMES and x.inputs[1] is other else x]
                 for x, other in (node.inputs, node.inputs[::-1])
             )
-            return primitive(node.op, inputs, count) ^ near(a - b, np.append(a, b))
-        case pooling.PoolGradient("max", window):
+            # A gap of float64's own noise has a sign that differs between runs: it is a tie.
+            both, at_a_tie = np.append(a, b), primitive(node.op, [0, 0], count)
+            result = np.where(near(a - b, both, 1e-14), at_a_tie, primitive(node.op, inputs, count))
+            return result ^ near(a - b, both) if tip_ties else result
+        case pooling.PoolGradient("max", window) if tip_ties:
             seen = windows(inputs[0], window, -np.inf)
             runners_up = near(seen - seen.max(axis=0), seen)
             return unpool(inputs[0], inputs[1], window, np.where(runners_up, np.inf, seen))
@@ -189,10 +192,7 @@ def step(program, variables, tables, rows, arguments, tip_ties=False):
                 result = len(rows)
             case _:
                 with np.errstate(all="ignore"):
-                    if tip_ties:
-                        result = tipped(node, values, len(rows))
-                    else:
-                        result = primitive(node.op, [values[x] for x in node.inputs], len(rows))
+                    result = decided(node, values, len(rows), tip_ties)
         values[node] = np.asarray(result).astype(float if node.dtype == "float32" else node.dtype)
     return values
 

@@ -12,7 +12,6 @@ from benchmarks.random_networks import CLASSES, random_layers
 from convolt import SGD, Model, backends
 from convolt.backends import cpu
 from convolt.backends.cpu.target import host_targets
-from convolt.training import engine
 
 from reference import ReferenceDevice
 
@@ -38,8 +37,7 @@ def test_a_random_network_matches_the_reference(seed, monkeypatch):
 
     def on_reference(tip_ties):
         with monkeypatch.context() as patch:
-            for module in (backends, engine):
-                patch.setattr(module, "open_device", lambda *_: ReferenceDevice(tip_ties), False)
+            patch.setattr(backends, "open_device", lambda *_: ReferenceDevice(tip_ties))
             return behaviour(Model(layers, shape), x, y, batch)
 
     def on_processor(guard):
