@@ -35,6 +35,16 @@ def test_classes_that_the_probe_cannot_tell_apart_get_the_benefit_of_the_doubt()
     assert not mirroring_is_harmless(part(x, np.random.default_rng(1).permutation(y)))
 
 
+@pytest.mark.parametrize(("other_slope", "harmless"), [(-1, False), (1, True)])
+def test_fine_textures_that_lean_opposite_ways_may_not_be_mirrored(other_slope, harmless):
+    (rows, columns), random = np.mgrid[:32, :32], np.random.default_rng(0)
+    y = np.arange(400) % 2
+    slope, light = np.where(y, other_slope, 1), random.normal(100 + 40 * y, 10)
+    pitch, phase = random.uniform(1.3, 1.8, len(y)), random.uniform(0, 7, len(y))
+    x = (light + 40 * np.sin(pitch * (rows[..., None] + slope * columns[..., None]) + phase)).T
+    assert mirroring_is_harmless(part(x.astype(np.uint8), y)) == harmless
+
+
 def test_a_few_pictures_prove_nothing():
     assert not mirroring_is_harmless(part(*stripes(9)))
 

@@ -15,7 +15,7 @@ Only averages over many pictures are kept, so no training picture can be rebuilt
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +39,8 @@ _CAUTIOUS_LIMIT, _HALF_TRUSTED = 3.4, 50
 _LEAST_SPREAD = 0.3
 """Of a logarithm. Where all pictures are much alike, slight differences must not look vast."""
 _ROWS_AT_ONCE = 1024
+_HALVED = dict.fromkeys(("basis", "look_factors", "layout_factors"), np.dtype(np.float16))
+"""These are nearly all of the record, which is saved with the model. Three digits of each do."""
 
 
 def sample_rows(count: int, strata: Array | None, most: int = SAMPLE) -> Array:
@@ -147,8 +149,8 @@ class Familiarity:
 
     def arrays(self) -> dict[str, Array]:
         return {
-            field.name: np.ascontiguousarray(getattr(self, field.name), np.float32)
-            for field in fields(self)
+            name: np.ascontiguousarray(array, _HALVED.get(name, np.float32))
+            for name, array in vars(self).items()
         }
 
     @classmethod
@@ -170,9 +172,9 @@ class Familiarity:
             problem = "lacks" if min(odd) in shapes else "has the unknown array"
             raise ValueError(f"the record of familiar pictures {problem} {min(odd)!r}")
         for name, shape in shapes.items():
-            array = arrays[name]
-            if array.dtype != np.float32 or array.shape != shape or not np.isfinite(array).all():
-                wanted = f"finite float32 of shape {shape}"
+            array, dtype = arrays[name], _HALVED.get(name, np.dtype(np.float32))
+            if array.dtype != dtype or array.shape != shape or not np.isfinite(array).all():
+                wanted = f"finite {dtype} of shape {shape}"
                 raise ValueError(f"{name!r} in the record of familiar pictures must be {wanted}")
         if arrays["spread"].min() <= 0:
             raise ValueError("the record of familiar pictures has a scale that is not positive")

@@ -13,6 +13,9 @@ _THUMBNAIL_SIDE = 8
 _MOST_PICTURES, _MOST_CLASSES, _FEWEST_IN_A_CLASS = 20_000, 256, 16
 _STANDARD_ERRORS = 3.0
 _KEPT_WHEN_MIRRORED = 0.6
+_SLANT_STEPS = (1, 2, 4, 8)
+_CLEAR_LEAN = 1.0
+"""A class's mean slant, in its own standard deviations."""
 _SHIFTED_SIDE, _SHIFTED_PICTURES, _SHIFTED_IN_A_CLASS, _SHIFTED_CLASSES = 32, 2000, 50, 32
 _LEFT_WHEN_SHIFTED, _SHARE_OF_SHIFTED_COPIES = 0.5, 0.5
 _NEIGHBOURS = 2000
@@ -27,6 +30,8 @@ def mirroring_is_harmless(part: Part) -> bool:
     the answer is no.
     """
     if len(part.classes) > _MOST_CLASSES or part.counts.min() < _FEWEST_IN_A_CLASS:
+        return False
+    if _classes_lean_apart(part):
         return False
     groups = _thumbnails_by_class(part, _MOST_PICTURES // len(part.classes), _THUMBNAIL_SIDE)
     scorers = _discriminant([_flat(group[::2]) for group in groups])
@@ -73,6 +78,24 @@ def some(rows: Array, most: int) -> Array:
     return np.random.default_rng(0).permutation(rows)[:most]
 
 
+def _classes_lean_apart(part: Part) -> bool:
+    """Whether one class's lines lean left and another's right, which thumbnails blur away."""
+    by_class = _rows_by_class(part, _FEWEST_IN_A_CLASS)
+    slants = [_slants(part.pictures[rows]) for rows in by_class]
+    leans = np.array([one.mean(axis=0) / (one.std(axis=0) + 1e-3) for one in slants])
+    return bool(np.any((leans.min(axis=0) < -_CLEAR_LEAN) & (leans.max(axis=0) > _CLEAR_LEAN)))
+
+
+def _slants(pictures: Array) -> Array:
+    """For each picture and fineness, from -1 to 1: how much more it varies along one diagonal."""
+    grey, slants = pictures.mean(axis=-1, dtype=np.float32), []
+    for step in _SLANT_STEPS:
+        falling = np.abs(grey[:, step:, step:] - grey[:, :-step, :-step]).sum(axis=(1, 2))
+        rising = np.abs(grey[:, step:, :-step] - grey[:, :-step, step:]).sum(axis=(1, 2))
+        slants.append((falling - rising) / (falling + rising + 1e-30))
+    return np.stack(slants, axis=1)
+
+
 def _discriminant(groups: list[Array]) -> Array:
     """Fisher's direction for each class. A ridge keeps it from resting on faint details."""
     means = np.array([group.mean(axis=0) for group in groups])
@@ -99,8 +122,12 @@ def _distances(rows: Array, columns: Array) -> Array:
 
 
 def _thumbnails_by_class(part: Part, most: int, side: int) -> list[Array]:
+    return [_thumbnails(part, rows, side) for rows in _rows_by_class(part, most)]
+
+
+def _rows_by_class(part: Part, most: int) -> list[Array]:
     by_class = np.split(np.argsort(part.labels, kind="stable"), np.cumsum(part.counts)[:-1])
-    return [_thumbnails(part, some(rows, most), side) for rows in by_class]
+    return [some(rows, most) for rows in by_class]
 
 
 def _thumbnails(part: Part, rows: Array, side: int = _THUMBNAIL_SIDE) -> Array:
