@@ -28,6 +28,6 @@ def demo(
         model, test = job.run()[0], job.data.parts[-1]
         model.save(output)
     if job.first:
-        headline = model.evaluate(test.pictures, test.targets).headline
+        headline = model.evaluate(test.pictures, test.targets, groups=test.groups).headline
         show(f"Held-out {headline} on {len(test):,} test pictures")
         show(f"Saved the model as {output}")

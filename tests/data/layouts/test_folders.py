@@ -134,6 +134,25 @@ def test_subfolders_and_numbered_folders_above_are_groups(fill):
     assert open_dataset(root / "x", group="none").group_count == 0
 
 
+@pytest.mark.parametrize(
+    ("form", "count"),
+    [("Patient{:03}_{}", 3), ("cam_video-{}_frame{}", 3), ("suitcase{}_{}", 0), ("{}_case{}", 0)],
+)
+def test_file_names_can_name_the_groups(save, tmp_path, form, count):
+    for number in range(6):
+        save(f"{'ab'[number % 2]}/{form.format(number // 2, number)}.png")
+    assert open_dataset(tmp_path).group_count == count
+    assert open_dataset(tmp_path, group="none").group_count == 0
+
+
+def test_a_folder_that_holds_the_classes_again_is_no_class(fill):
+    root = fill("a", "b", "copy/a", "copy/b")
+    with pytest.raises(ValueError, match=r"folder copy .* --level -1"):
+        open_dataset(root)
+    assert open_dataset(root, level=-1).classes == ["a", "b"]
+    assert open_dataset(root, level=1).classes == ["a", "b", "copy"]
+
+
 def test_a_level_can_be_named_for_the_groups(fill):
     root = fill("ann/glad", "ann/sad", "bob/glad", "bob/sad")
     assert groups(root, level=2, group=1) == ["ann", "bob"]

@@ -211,7 +211,7 @@ def regrouped(rows: Rows, options: ReadOptions, tables: Tables) -> Rows:
         groups = {picture: name for own in groupings for picture, name in own.groups.items()}
         return replace(rows, grouping=Grouping(groups, groupings[0].source))
     if not group:
-        return rows
+        return replace(rows, grouping=rows.grouping or file_names.named_groups(rows.pictures))
     nested = folders.nested(places(by_folder(rows.pictures)), options)
     if not group.removeprefix("-").isdecimal() or not folders.names_at(nested, int(group)):
         for table in tables.listing:

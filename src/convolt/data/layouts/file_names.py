@@ -33,6 +33,7 @@ _NO_LABELS = {
     *("download", "untitled", "copy", "figure", "fig", "sample", "file", "tile", "slice"),
 }
 _MOST_FIELDS = 8
+_SAMPLE = 200
 
 
 def read_names(places: list[Place]) -> Rows | None:
@@ -75,6 +76,18 @@ def pattern_groups(pictures: list[str], options: ReadOptions) -> Grouping | None
         return None
     groups = dict(zip(pictures, _fields(pictures, options)[field], strict=True))
     return Grouping(groups, f"{field} in the files' names")
+
+
+def named_groups(pictures: list[str]) -> Grouping | None:
+    """Groups that names speak of, as `patient07_left.png` and `video3_frame12.jpg` do."""
+    sample = " ".join(map(stem, pictures[:: len(pictures) // _SAMPLE + 1]))
+    for word in GROUP_WORDS:
+        form = re.compile(rf"(?<![a-z]){word}[ _-]?0*(\d+)", re.IGNORECASE)
+        if form.search(sample):
+            found = {own: match[1] for own in pictures if (match := form.search(stem(own)))}
+            if 1 < len(set(found.values())) < len(found):
+                return Grouping(found, f"the {word} numbers in the files' names")
+    return None
 
 
 def _label(name: str) -> str:

@@ -136,6 +136,7 @@ def _class_level(places: list[Place], level: int = 1) -> int:
             "part does, but stands beside others. Give the part's own path, or --level 1"
         )
     if not all(name_at(place, level + 1) for place in places):
+        _refuse_second_set(places, level)
         return level
     outer, inner = names_at(places, level), names_at(places, level + 1)
     owners, parts = defaultdict(set), defaultdict(set)
@@ -160,6 +161,22 @@ def _class_level(places: list[Place], level: int = 1) -> int:
     if (crossed or in_all_parts) and (binary or not are_numbered(inner) or _all_say_class(inner)):
         raise ValueError(f"the classes could be the folders at {_levels(places)}")
     return level
+
+
+def _refuse_second_set(places: list[Place], level: int) -> None:
+    """A folder that holds the classes again, as a copy or as more pictures, is no class."""
+    classes, inside = set(), defaultdict(set)
+    for place in places:
+        if inner := name_at(place, level + 1):
+            inside[name_at(place, level)].add(inner)
+        else:
+            classes.add(name_at(place, level))
+    for folder, names in inside.items():
+        if folder not in classes and len(again := sorted(names & classes)) > 1:
+            raise ValueError(
+                f"the folder {folder} stands beside the classes {some(again)}, and holds them "
+                "again: give its own path, --level -1 to read both, or --level 1 if it is a class"
+            )
 
 
 def _levels(places: list[Place]) -> str:

@@ -18,7 +18,7 @@ MASK_WORDS = {
     *("gt", "groundtruth", "truth", "seg", "segmentation", "segmentations", "trimaps", "manual"),
 }
 GROUP_WORDS = (
-    *("group", "patient", "subject", "participant", "donor", "lesion", "case", "study"),
+    *("group", "patient", "subject", "participant", "person", "donor", "lesion", "case", "study"),
     *("specimen", "slide", "video", "clip", "sequence", "session", "scene", "fold"),
 )
 """The earlier a word, the more its groups take in."""
