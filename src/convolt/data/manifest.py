@@ -142,7 +142,8 @@ class Manifest:
         """How the data was read."""
         count = sum(map(len, self.parts.values()))
         text = f"{count:,} pictures for {self.task}, with {self.kind.meaning} from {self.source}"
-        groups = f", in {self.group_count:,} groups by {self.grouping}" if self.grouping else ""
+        noun = "group" if self.group_count == 1 else "groups"
+        groups = f", in {self.group_count:,} {noun} by {self.grouping}" if self.grouping else ""
         return f"{text}{groups}."
 
     def table(self) -> Table:

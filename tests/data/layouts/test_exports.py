@@ -152,6 +152,21 @@ def test_a_row_for_each_label_makes_several_labels(fill, write, rows):
     assert rows(path) == {"all": {"0.png": ["a", "b"], "1.png": ["b", "c"]}}
 
 
+def test_rows_from_several_annotators_are_two_readings(fill, write):
+    root = fill("img", count=3)
+    votes = (f"{n}.png,{label},{who}" for n in range(3) for label, who in ("a1", "b2"))
+    write("labels.csv", "file,label,rater", *votes)
+    with pytest.raises(ValueError, match="disagreements by rater"):
+        open_dataset(root)
+    assert open_dataset(root, task="classification").classes == ["a", "b"]
+
+
+def test_numbers_under_numbered_headings_beside_ids_are_no_pixels(fill, write, rows):
+    fill("img")
+    write("shares.csv", "GalaxyID,q1,q2,q3,q4", "0,0.1,0.2,0.3,0.4", "1,0.4,0.3,0.2,0.1")
+    assert rows()["all"]["img/1.png"] == [0.4, 0.3, 0.2, 0.1]
+
+
 def test_flags_beside_a_measurement_are_two_readings(fill, write):
     fill(".")
     path = write("a.csv", "file,eyes,face,near,score", "0.png,1,1,0,7.5", "1.png,0,1,1,3.5")

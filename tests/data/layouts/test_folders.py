@@ -41,6 +41,8 @@ def found(root):
         ("subject1 subject2", {"all": "subject1 subject2"}),
         ("images/train/a images/test/b", {"train": "a", "test": "b"}),
         ("a/images b/images", {"all": "a b"}),
+        ("a b Unlabeled_images", {"all": "a b"}),
+        ("sorted_waste unsorted_waste", {"all": "sorted_waste unsorted_waste"}),
         ("photo drawing", {"all": "drawing photo"}),
         ("a b test/a test/b", {"train": "a b", "test": "a b"}),
         ("with_mask without_mask mask", {"all": "mask with_mask without_mask"}),

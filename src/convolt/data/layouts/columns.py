@@ -26,6 +26,7 @@ _DESCRIPTIVE_WORDS = {
     *("author", "photographer", "license", "licence", "annotator", "note", "notes", "comment"),
     *("comments", "description", "caption"),
 }
+_VOTER_WORDS = ("annotator", "labeler", "labeller", "rater", "reader", "grader", "worker", "expert")
 _CORNERS = ({"xmin", "ymin", "xmax", "ymax"}, {"x1", "y1", "x2", "y2"}, {"x", "y", "w", "h"})
 _SHAPES = {"rectanglelabels": Boxes, "polygonlabels": Outlines}
 
@@ -85,6 +86,11 @@ class Roles:
                 if rest in ({word}, {f"{word}id"}) and heading not in targets and any(column):
                     return heading
         return None
+
+    def voters(self) -> str | None:
+        """The column of those who gave the labels, if they are several."""
+        found = (heading for heading in self.columns if says(heading, _VOTER_WORDS))
+        return next((heading for heading in found if len(set(self.columns[heading])) > 1), None)
 
     def annotations(self) -> tuple[type[Annotations], str] | None:
         """The kind and column of masks, boxes or polygons."""

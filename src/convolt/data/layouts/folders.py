@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from convolt.data.layouts.names import GROUP_WORDS, are_numbered, says, words
+from convolt.data.layouts.names import GROUP_WORDS, STORAGE_WORDS, are_numbered, says, words
 from convolt.data.layouts.rows import Grouping, Rows
 from convolt.data.layouts.tree import Place
 from convolt.data.manifest import ReadOptions
@@ -17,11 +17,14 @@ from convolt.tasks import evidence, labels
 from convolt.tasks.targets import Labels
 
 _CLASS_WORDS = {*evidence.CLASS_WORDS, "label", "grade", "type", "stage", "level"}
+_NO_CLASS_WORDS = {"unlabelled", "unlabeled", "unsorted"}
 _ENOUGH_GROUPS = 5
 
 
 def read_folders(places: list[Place], options: ReadOptions) -> Rows | None:
     """None if no picture lies in a folder that could be a class."""
+    if not options.levels:
+        places = [place for place in places if not _is_unlabelled(name_at(place, 1), options)]
     if not (places := nested(places, options)):
         return None
     levels = options.levels or _known_levels(places, options) or [_class_level(places)]
@@ -99,6 +102,11 @@ def groups_around(places: list[Place], level: int) -> Grouping | None:
 def are_groups(names: Collection[str]) -> bool:
     numbered = len(names) > 1 and are_numbered(names)
     return numbered and all(says(name, GROUP_WORDS) for name in names)
+
+
+def _is_unlabelled(folder: str, options: ReadOptions) -> bool:
+    said = set(words(folder)) - STORAGE_WORDS
+    return len(said) == 1 and said <= _NO_CLASS_WORDS and folder not in options.classes
 
 
 def _label(place: Place, levels: list[int]) -> str:

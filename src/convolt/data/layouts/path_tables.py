@@ -95,7 +95,7 @@ def read_tables(tables: list[PathTable], *, name_numbers: bool = False) -> Rows:
             pairs = [f"{name} = {spelling}" for name, spelling in usual.items()]
             rows.findings.append(Finding("classes", "Labels joined across letter case", pairs))
     try:
-        targets, kept, labelled = _targets(rows, columns, kind)
+        targets, kept, labelled = _targets(rows, columns, kind, roles.voters())
     except ValueError as error:
         raise ValueError(f"{roles.table}: {error}") from None
     if not (kept & labelled).any():
@@ -201,7 +201,9 @@ def _are_named_by(
     return usual and options.kind in (None, Labels) and not are_numbered(set(names))
 
 
-def _targets(rows: Rows, columns: Columns, kind: Kind) -> tuple[Targets, Array, Array]:
+def _targets(
+    rows: Rows, columns: Columns, kind: Kind, voters: str | None
+) -> tuple[Targets, Array, Array]:
     """The targets, the rows that repeat no other, and the rows that have a target.
 
     If many pictures have rows with different labels, each picture has all of its own.
@@ -213,6 +215,11 @@ def _targets(rows: Rows, columns: Columns, kind: Kind) -> tuple[Targets, Array, 
         many = sum(len(own) > 1 for own in firsts) > max(1, _MANY_REPEATS * len(firsts))
         (heading, column), *more = columns.items()
         likely = kind is None and many and not evidence.is_measured(heading, Counter(column))
+        if likely and voters:
+            raise ValueError(
+                f"a picture's rows could be several labels, or disagreements by {voters}: "
+                "choose --task multilabel or --task classification"
+            )
         if not more and (likely or kind is Tags):
             column = list(column)
             for own in firsts:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Set
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -23,6 +24,7 @@ from convolt.tasks.targets import Annotations
 
 _CLAIMING_WORDS = {*LABEL_WORDS, "metadata", "annotations", "truth", "groundtruth"}
 _OUTPUT_WORDS = ("submission", "prediction", "predictions", "predicted", "probability")
+_FEW_PIXELS = 64
 
 
 @dataclass
@@ -55,7 +57,7 @@ class Tables:
         return self
 
     def _add(self, sheet: Sheet, steps: Steps) -> None:
-        if holds_pixels(sheet):
+        if holds_pixels(sheet) and not self._has_picture_ids(sheet):
             self.pixels.append(sheet)
             return
         if self._lists_classes(sheet):
@@ -70,6 +72,13 @@ class Tables:
         self.listing.append(
             PathTable.of(listing, part or next(filter(None, around), ""), self.options)
         )
+
+    def _has_picture_ids(self, sheet: Sheet) -> bool:
+        """Numbers under `id, x1, y1, x2, y2` look like a tiny picture's pixels."""
+        if any(len(row.cells) < _FEW_PIXELS and says(row.cell(0), ("id",)) for row in sheet.sample):
+            with suppress(NoPictures, FileNotFoundError):
+                return bool(read_listing(sheet, self.finder).pictures)
+        return False
 
     def labelling(self) -> list[PathTable]:
         """The tables that make one data set together, with that of the training part first."""
