@@ -135,6 +135,32 @@ def test_copies_narrow_no_interval_even_of_a_perfect_score():
         assert "600 samples in 20 groups" in repr(often)
 
 
+@pytest.mark.parametrize("rare", [1, 3])
+def test_intervals_allow_for_a_class_that_lies_in_few_groups(rare):
+    rng, groups, held = np.random.default_rng(0), np.arange(40).repeat(20), []
+    truth = (groups < rare).astype(int)
+    for _ in range(200):
+        right = rng.random(len(groups)) < rng.beta(1, 0.4, 40)[groups]
+        answers = np.eye(2)[np.where(right, truth, 1 - truth)]
+        scores = evaluation(0, answers, truth, np.arange(2), groups).scores
+        intervals = (scores[name].interval for name in ("balanced_accuracy", "auc"))
+        held.append([low <= 1 / 1.4 <= high for low, high in intervals])
+    assert np.mean(held, axis=0).min() >= 0.92
+
+
+@pytest.mark.parametrize("count", [2, 3, 5, 40])
+def test_the_interval_of_a_mean_error_is_students(count):
+    stats, errors = pytest.importorskip("scipy.stats"), 100.0 + np.arange(count)
+    score = RegressionEvaluation(0, errors, 0 * errors, None).scores["mean_absolute_error"]
+    wanted = stats.ttest_1samp(errors, 0).confidence_interval()
+    assert_allclose(np.diff(score.interval), np.diff(wanted), rtol=0.01)
+
+
+def test_one_group_does_not_bound_a_mean_error():
+    scores = RegressionEvaluation(0, np.arange(9.0), np.zeros(9), np.zeros(9, int))
+    assert scores.as_dict()["intervals"] == {"mean_absolute_error": [0, None]}
+
+
 def test_samples_of_one_class_have_no_curve():
     scores = evaluation(0, np.eye(2), np.zeros(2, int), np.arange(2))
     assert json.loads(json.dumps(scores.as_dict(), allow_nan=False))["auc"] is None

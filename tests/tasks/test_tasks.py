@@ -123,6 +123,16 @@ def test_a_threshold_meets_its_aim_on_new_samples_on_average(aim):
         assert 0.035 < alarms[truth == 0].mean() <= 0.05
 
 
+def test_a_threshold_meets_its_aim_on_new_groups():
+    rng, groups, recalls = np.random.default_rng(0), np.arange(12).repeat(30), []
+    truth = np.ones(len(groups), int)
+    for _ in range(400):
+        yes = rng.random(12)[groups]  # Uniform, so that a line at p finds 1 - p of new samples.
+        line = Aim(0.9).threshold(np.arange(2), np.stack([1 - yes, yes], axis=1), truth, groups)
+        recalls.append(1 - line.probability)
+    assert 0.9 <= np.mean(recalls) < 0.95
+
+
 def test_a_threshold_decides_everywhere_and_ends_with_the_next_fit(tmp_path):
     runtime, model, y = (
         pytest.importorskip("onnxruntime"),

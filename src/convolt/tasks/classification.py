@@ -19,7 +19,7 @@ from convolt.nn.layers import flatten
 from convolt.nn.registry import instance, optional
 from convolt.tasks import intervals
 from convolt.tasks.calibration import best_temperature
-from convolt.tasks.curves import mean_area, reliability
+from convolt.tasks.curves import Ranking, reliability
 from convolt.tasks.evaluation import ClassEvaluation
 from convolt.tasks.exhibits import Answer, Chart, Confusion, Curve, Exhibit, Gallery
 from convolt.tasks.intervals import Score
@@ -156,9 +156,8 @@ class Classification(Task):
         warmed = replace(self, temperature=best_temperature(logits, truth, count), threshold=None)
         if not (wish := Aim(**aim)):
             return warmed
-        return replace(
-            warmed, threshold=wish.threshold(self.classes, warmed._two_way(logits), truth)
-        )
+        threshold = wish.threshold(self.classes, warmed._two_way(logits), truth, groups)
+        return replace(warmed, threshold=threshold)
 
     def evaluation(
         self, loss: float, answers: Array, targets: Array, groups: Array | None
@@ -199,18 +198,16 @@ class ClassificationEvaluation(ClassEvaluation):
         present = int(np.count_nonzero(self.support))
         right, weights = self.predicted == self.truth, 1 / (present * self.support[self.truth])
         influences = (right - self.recall[self.truth]) * weights
-        balanced = intervals.share(self.balanced_accuracy, influences, weights, self.groups)
+        balanced = intervals.share(
+            self.balanced_accuracy, influences, weights, self.groups, self.is_thin
+        )
         found = {
             "accuracy": Score(self.accuracy, self.interval, int(self.support.max()) / self.count),
             "balanced_accuracy": balanced._replace(baseline=1 / present),
         }
-        if ranked := self.ranked:
-            roc = mean_area((self.ranking(x).roc_area() for x in ranked), self.groups)
-            precision = mean_area(
-                (self.ranking(x).average_precision() for x in ranked), self.groups
-            )
-            found["auc"] = roc._replace(baseline=0.5)
-            found["mean_average_precision"] = precision._replace(baseline=1 / present)
+        if self.ranked:
+            found["auc"] = self.mean_area(Ranking.roc_area, 0.5)
+            found["mean_average_precision"] = self.mean_area(Ranking.average_precision, 1 / present)
         return found
 
     @property
@@ -222,11 +219,6 @@ class ClassificationEvaluation(ClassEvaluation):
     def auc(self) -> float:
         """The mean area under each class's ROC curve. NaN if all samples are of one class."""
         return self.scores["auc"].value if self.ranked else math.nan
-
-    @property
-    def mean_average_precision(self) -> float:
-        """The mean area under each class's precision–recall curve, or NaN likewise."""
-        return self.scores["mean_average_precision"].value if self.ranked else math.nan
 
     def top_k(self, k: int) -> float:
         """The share of samples whose class is among the k likeliest. Earlier classes win ties."""

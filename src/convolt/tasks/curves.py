@@ -55,14 +55,14 @@ class Ranking:
         return Area(value, (changes - loss[self._cut]) / positives, self.positive / positives)
 
 
-def mean_area(areas: Iterable[Area], groups: Array | None) -> intervals.Score:
+def mean_area(areas: Iterable[Area], groups: Array | None, thin: bool) -> intervals.Score:
     """The mean of at least one area, each on the same samples."""
     count, totals = 0, list[Any]([0, 0, 0])
     for area in areas:
         count += 1
         totals = [total + part for total, part in zip(totals, area, strict=True)]
     value, influences, weights = (np.divide(total, count) for total in totals)
-    return intervals.share(float(value), influences, weights, groups)
+    return intervals.share(float(value), influences, weights, groups, thin)
 
 
 def reliability(confidence: Array, right: Array, bands: int = 10) -> tuple[Array, Array]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,12 +15,13 @@ from convolt.display.tables import Table, Tabular
 from convolt.display.text import lines, shortened
 from convolt.graph import Array
 from convolt.tasks import intervals
-from convolt.tasks.curves import Ranking
+from convolt.tasks.curves import Area, Ranking, mean_area
 from convolt.tasks.exhibits import Chart, Curve, Exhibit, Ratings
 from convolt.tasks.intervals import Score
 
 _TITLES = {"auc": "ROC area"}
 _MOST_CURVES, _MANY_CLASSES = 5, 20
+_ENOUGH_GROUPS = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,7 +59,10 @@ class Evaluation(Tabular):
         """`as_dict`, without the details."""
         scores = self.scores.items()
         return {name: score.value for name, score in scores} | {
-            "intervals": {name: list(score.interval) for name, score in scores},
+            "intervals": {
+                name: [x if math.isfinite(x) else None for x in score.interval]
+                for name, score in scores
+            },
             "baselines": {name: score.baseline for name, score in scores},
             "loss": self.loss,
             "count": self.count,
@@ -156,6 +161,25 @@ class ClassEvaluation(Evaluation):
     def ranking(self, index: int) -> Ranking:
         """One class against all others, with its ROC and precision–recall curves."""
         return Ranking(self.probabilities[:, index], self.members(self.truth, index))
+
+    def mean_area(self, area: Callable[[Ranking], Area], baseline: float) -> Score:
+        """The mean of one kind of area over the `ranked` classes."""
+        areas = (area(self.ranking(index)) for index in self.ranked)
+        return mean_area(areas, self.groups, self.is_thin)._replace(baseline=baseline)
+
+    @cached_property
+    def is_thin(self) -> bool:
+        """Whether some class lies in too few of the groups to show how they vary."""
+        if self.groups is None:
+            return False
+        counts = (len(np.unique(self.groups[self.members(self.truth, x)])) for x in self.ranked)
+        enough = min(_ENOUGH_GROUPS, self.group_count)
+        return any(count < enough for count in counts)
+
+    @property
+    def mean_average_precision(self) -> float:
+        """The mean area under the classes' precision–recall curves. NaN if none has a curve."""
+        return self.scores["mean_average_precision"].value if self.ranked else math.nan
 
     def as_dict(self) -> dict[str, Any]:
         names = ["classes", "precision", "recall", "f1", "support"]

@@ -33,21 +33,27 @@ class Score(NamedTuple):
         return " to ".join(map(self.text, self.interval))
 
 
-def share(value: float, influences: Array, weights: Array, groups: Array | None) -> Score:
+def share(
+    value: float, influences: Array, weights: Array, groups: Array | None, thin: bool = False
+) -> Score:
     """A score from 0 to 1, with Wilson's interval for the count of samples that it is worth.
 
     `weights` say how much each sample counts. Where there is no spread to measure, as when all
-    answers are right, the samples of a group are taken to be as one.
+    answers are right, the samples of a group are taken to be as one. So they are, at best, if the
+    score is `thin`: it rests on a class whose groups are too few to show their spread.
     """
     if not weights.any():
         return Score(value, (0.0, 1.0))
-    count, most = (
-        weights.sum() ** 2 / np.square(sums).sum() for sums in (_sums(weights, groups), weights)
-    )
-    (variance, quantile), alone = _spread(influences, weights, groups), np.square(influences).sum()
+    total = weights.sum()
+    count, most = (total**2 / np.square(x).sum() for x in (_sums(weights, groups), weights))
+    found, alone = np.count_nonzero(_sums(weights, groups)), np.square(influences).sum()
+    variance, quantile = _variance(influences, groups), _Z
+    if 1 < found < np.count_nonzero(weights):  # Few groups tell little about their own spread.
+        variance, quantile = variance * found / (found - 1), _student(found - 1)
     if min(variance, alone) > 1e-20:
         # What the samples would be worth without groups, divided by Kish's design effect.
-        count = min(most, value * (1 - value) / alone) * min(1, alone / variance)
+        worth = min(most, value * (1 - value) / alone) * min(1, alone / variance)
+        count = min(count, worth) if thin else worth
     extra = float(quantile**2 / count)
     centre = (value + extra / 2) / (1 + extra)
     radius = math.sqrt(max(extra * value * (1 - value), 0) + extra**2 / 4) / (1 + extra)
@@ -65,10 +71,12 @@ def ratio(parts: Array, wholes: Array, groups: Array | None) -> Score:
 
 
 def mean(values: Array, groups: Array | None) -> Score:
-    """The mean of errors, which are never negative."""
+    """The mean of errors, which are never negative. One group alone sets no upper bound."""
     value = float(values.mean(dtype=np.float64))
-    variance, quantile = _spread((values - value) / len(values), np.ones(len(values)), groups)
-    radius = quantile * math.sqrt(variance)
+    count, radius = len(values if groups is None else np.unique(groups)), math.inf
+    if count > 1:
+        variance = _variance((values - value) / len(values), groups) * count / (count - 1)
+        radius = _student(count - 1) * math.sqrt(variance)
     return Score(value, (max(value - radius, 0.0), value + radius), is_share=False)
 
 
@@ -76,12 +84,12 @@ def _sums(values: Array, groups: Array | None) -> Array:
     return values if groups is None else np.bincount(groups, values)
 
 
-def _spread(influences: Array, weights: Array, groups: Array | None) -> tuple[float, float]:
-    """A score's variance, and by how many standard errors its interval reaches out."""
-    variance = float(np.square(_sums(influences, groups)).sum())
-    count = int(np.count_nonzero(_sums(weights, groups)))
-    if count in (1, np.count_nonzero(weights)):
-        return variance, _Z
-    # Few groups tell little about their own spread. This series gives Student's quantile.
-    first, second = (_Z**3 + _Z) / 4, (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / 96
-    return variance * count / (count - 1), _Z + (first + second / (count - 1)) / (count - 1)
+def _variance(influences: Array, groups: Array | None) -> float:
+    return float(np.square(_sums(influences, groups)).sum())
+
+
+def _student(freedom: int) -> float:
+    """Student's 97.5% quantile for so many degrees of freedom, as a series in their inverse."""
+    return (
+        12.706 if freedom == 1 else float(np.polyval([1.590, 2.556, 2.822, 2.372, _Z], 1 / freedom))
+    )

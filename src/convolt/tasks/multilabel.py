@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from convolt import graph, nn
 from convolt.graph import Array, Shape, Value
-from convolt.tasks.curves import mean_area
+from convolt.tasks.curves import Ranking
 from convolt.tasks.evaluation import ClassEvaluation
 from convolt.tasks.intervals import Score
 from convolt.tasks.targets import Tags
@@ -66,12 +66,7 @@ class MultilabelEvaluation(ClassEvaluation):
     def scores(self) -> dict[str, Score]:
         shares, found = self.support / self.count, {}
         if ranked := self.ranked:
-            score = mean_area((self.ranking(x).average_precision() for x in ranked), self.groups)
-            found["mean_average_precision"] = score._replace(baseline=float(shares[ranked].mean()))
+            baseline = float(shares[ranked].mean())
+            found["mean_average_precision"] = self.mean_area(Ranking.average_precision, baseline)
         commonest = float(np.maximum(shares, 1 - shares).mean())
         return found | {"accuracy": Score(self.accuracy, self.interval, commonest)}
-
-    @property
-    def mean_average_precision(self) -> float:
-        """NaN if no label is both present and absent among the samples."""
-        return self.scores["mean_average_precision"].value if self.ranked else np.nan

@@ -89,16 +89,20 @@ class Aim:
             )
         return index
 
-    def threshold(self, classes: Array, probabilities: Array, truth: Array) -> Threshold:
-        """A new sample is as likely to fall into any gap between those of its class.
+    def threshold(
+        self, classes: Array, probabilities: Array, truth: Array, groups: Array | None = None
+    ) -> Threshold:
+        """The line at which the aim would still be met if one more group were lost whole.
 
-        So the line goes where the gaps on its wrong side are no more than the share to be lost.
+        Any group is as likely to be the new one, so new samples then meet the aim on average.
         """
         index = self.positive_index(classes, truth)
-        own = np.sort(probabilities[(truth == index) == bool(self.recall), index])
-        gaps = math.floor(self._lost * (len(own) + 1) + 1e-9)
+        judged = (truth == index) == bool(self.recall)
+        own = np.sort(probabilities[judged, index])
+        count = len(own if groups is None else np.unique(groups[judged]))
+        lost = max(0, math.floor((self._lost * (count + 1) - 1) / count * len(own) + 1e-9))
         # Another batch size or runtime rounds otherwise, which must not tip the deciding sample.
-        line = own[gaps - 1] * (1 - 1e-5) if self.recall else own[-gaps] * (1 + 1e-5)
+        line = own[lost] * (1 - 1e-5) if self.recall else own[-1 - lost] * (1 + 1e-5)
         return Threshold(index, float(line))
 
     @property
