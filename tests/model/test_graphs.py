@@ -152,6 +152,55 @@ def test_a_new_head_is_for_the_first_output():
     assert_array_equal(other([X, EXTRA])["size"], model([X, EXTRA])["size"])
 
 
+def test_an_input_that_crosses_a_cut_is_normalised_once():
+    x = Input((2,))
+    model = Model(x, Dense(2)(x) + x, normalization=Normalization(1, 2))
+    assert_allclose(model.slice(1)(model.slice(0, 1)(EXTRA)), model(EXTRA), atol=1e-5)
+
+
+def test_a_new_head_renews_all_that_it_feeds():
+    x = Input((2,))
+    scores = BatchNorm()(Dense(3)(Dense(4)(x)))
+    model = Model(x, {"band": scores, "twice": 2 * scores}, task={"twice": "regression"})
+    model.freeze()
+    other = model.with_head(5)
+    assert other.weights["batch_norm1.mean"].shape == (5,)
+    assert other.state.frozen == {"dense1"}
+    assert [(x.name, x.shape) for x in other.task] == [
+        ("classification", (5,)),
+        ("regression", (5,)),
+    ]
+
+
+def test_a_new_head_keeps_a_task_that_was_chosen():
+    model = Model([Dense(2)], (2,), task="regression", loss="bce")
+    assert model.with_head(3).task.name == "regression"
+
+
+def test_a_dict_changes_only_the_settings_that_it_names():
+    model = two_heads(normalization=Normalization(1, 2))
+    model.normalization = {"picture": None}
+    assert model.normalization == (None, Normalization(1, 2))
+    model.temperature = {"band": 2}
+    assert model.temperature == (2, 1)
+    with pytest.raises(ValueError, match="'size' is regression, which has no temperature"):
+        model.temperature = 2
+
+
+def test_calibration_is_for_those_outputs_that_have_classes():
+    band, size = two_heads().calibrate([X, EXTRA], [Y, SIZES])
+    assert band != size == 1
+
+
+def test_the_validation_split_goes_by_the_pictures_and_not_by_a_small_input():
+    flag, picture = Input((1,)), Input(SHAPE)
+    model = Model([flag, picture], Dense(1)(Concatenate()([flag, Dense(2)(picture)])), loss="mse")
+    x = np.random.default_rng(0).integers(0, 256, X.shape, np.uint8)
+    flags = np.float32(np.arange(len(x)) % 2)
+    history = model.fit([flags, x], flags * 1000, validation=0.5, optimizer=SGD(0))
+    assert 0.2 < history["validation_loss"][0] / history["loss"][0] < 5  # Both flags on each side.
+
+
 @pytest.mark.parametrize("stride", [1, 2])
 @pytest.mark.parametrize("change", [{"flip": "both"}, {"shift": 8}, {"scale": 0.3}])
 def test_masks_move_with_their_pictures(change, stride):
@@ -169,6 +218,20 @@ def test_brightness_and_cutout_leave_masks_alone():
     assert model.fit(x, x, optimizer=SGD(0), augment=augment)["loss"] == [1]
 
 
+def test_an_input_cannot_take_the_name_of_an_exported_output(tmp_path):
+    pytest.importorskip("onnx")
+    x = Input((2,), name="output")
+    with pytest.raises(ValueError, match="an output named 'output'"):
+        Model(x, Dense(2)(x), loss="mse").export(tmp_path / "model.onnx")
+
+
+def test_rows_may_be_any_view_of_an_array(tmp_path):
+    one, other, rows = skipping(), skipping(), np.arange(len(X))[::2]
+    one.fit(X, Y, rows=rows, checkpoint=tmp_path / "run")
+    other.fit(X, Y, rows=rows.tolist())
+    assert same_weights(one.weights, other.weights)
+
+
 def shared_on_two_shapes(x):
     layer = Dense(2)
     return Model(x, layer(layer(x)))
@@ -184,6 +247,10 @@ def shared_on_two_shapes(x):
         (lambda x: Model(x, Dense(2)(Input(SHAPE))), "the Inputs that the outputs come from"),
         (lambda x: Model([x, Input((2,))], Dense(2)(x)), "and no others"),
         (lambda x: Model(x, Dense(2, name="a")(Dense(2, name="a")(x))), "two layers are named"),
+        (lambda x: Model([x, x], Dense(2)(x)), "once each"),
+        (lambda x: Model(x, {"a": x, "validation": x}), "would pass for validation scores"),
+        (lambda x: skipping()(x), "put its layers in a Block"),
+        (lambda x: skipping().evaluate(X, Y, groups=["a", None] * 24), "sample 1 is missing"),
         (shared_on_two_shapes, r"shared.*\(36, 2\) in one use and \(2, 2\)"),
         (lambda x: two_heads(classes={"bnad": None}), "Did you mean 'band'"),
         (lambda x: two_heads()(X), "an entry for each of picture, extra"),

@@ -15,10 +15,10 @@ from convolt import nn
 from convolt.errors import invalid, real_array, suggestion, whole
 from convolt.graph import Array, Shape
 from convolt.machine import available_memory
-from convolt.model.description import Description, normalized
+from convolt.model.description import Description
 from convolt.model.experience import Experience
 from convolt.model.preprocessing import Preprocessing
-from convolt.model.several import gathered, separated, spread
+from convolt.model.several import gathered
 from convolt.training.engine import Engine
 from convolt.training.history import History
 from convolt.training.state import State
@@ -55,8 +55,11 @@ def new_state(
 
 @dataclass(eq=False, repr=False)
 class Contents:
-    """Each part is frozen, and is replaced whole. With several inputs or outputs, a setting of
-    each is read as a tuple that also takes names, and is given as a list or a dict."""
+    """Each part is frozen, and is replaced whole.
+
+    With several inputs or outputs, a setting of each is read as a tuple that also takes names. It
+    is given as a list, or as a dict of those that are to change.
+    """
 
     description: Description
     preprocessing: Preprocessing
@@ -107,9 +110,7 @@ class Contents:
 
     @classes.setter
     def classes(self, classes: Any) -> None:
-        names = self.description.outputs
-        given = spread("Model: classes", classes, names) if len(names) > 1 else [classes]
-        self.description = self.description.with_tasks("labels", given)
+        self.description = self.description.with_tasks("labels", classes, "classes")
 
     @property
     def temperature(self) -> Any:
@@ -118,8 +119,7 @@ class Contents:
 
     @temperature.setter
     def temperature(self, temperature: Any) -> None:
-        given = separated("temperature", temperature, self.description.outputs)
-        self.description = self.description.with_tasks("temperature", given)
+        self.description = self.description.with_tasks("temperature", temperature, "temperature")
 
     @property
     def normalization(self) -> Any:
@@ -127,8 +127,7 @@ class Contents:
 
     @normalization.setter
     def normalization(self, normalization: Any) -> None:
-        architecture = normalized(self.architecture, normalization)
-        self.description = replace(self.description, architecture=architecture)
+        self.description = self.description.with_normalization(normalization)
 
     @property
     def resize(self) -> Any:
@@ -207,19 +206,21 @@ class Contents:
         fresh: str = "",
         **options: Any,
     ) -> Self:
-        """Another model, with copies of this one's weights, but for those of the layer `fresh`.
+        """Another model with this one's weights, but for the layer `fresh` and all after it.
 
         `options` may give it another seed, device, threads or precision.
         """
         options = {"seed": self.state.seed, **self.state.engine.options, **options}
-        state, structure = (
-            new_state(description.architecture, **options),
-            description.architecture.structure,
-        )
-        kept = [x for x in [*structure.weights, *structure.counters] if not nn.is_within(x, fresh)]
-        state.engine.write(self.state.engine.read(kept))
-        owners = {weight.layer for weight in structure.weights.values()} - {fresh}
-        state = replace(state, frozen=self.state.frozen & owners)
+        architecture = description.architecture
+        state, structure = new_state(architecture, **options), architecture.structure
+        renewed = architecture.downstream(fresh)
+
+        def kept(names: Iterable[str]) -> list[str]:
+            return [name for name in names if name.partition(".")[0] not in renewed]
+
+        state.engine.write(self.state.engine.read(kept([*structure.weights, *structure.counters])))
+        owners = kept(weight.layer for weight in structure.weights.values())
+        state = replace(state, frozen=self.state.frozen.intersection(owners))
         experience, notes = Experience(self.experience.fingerprints), copy.deepcopy(self.notes)
         return self.of(Contents(description, preprocessing, state, experience, notes))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -11,8 +11,8 @@ from convolt import graph, nn
 from convolt.data import Augmentation
 from convolt.data.augmentation import Draw
 from convolt.errors import whole
-from convolt.graph import Value
-from convolt.model.several import separated, spread
+from convolt.graph import Shape, Value
+from convolt.model.several import changed, separated, spread
 from convolt.nn.symbols import are_symbols, between
 from convolt.tasks import Task, task_for
 from convolt.training.engine import Rows
@@ -32,6 +32,11 @@ class Description:
         shapes = [x.shape[1:] for x in self.architecture.structure.outputs.values()]
         if shapes != [task.shape for task in self.tasks]:
             raise ValueError(f"its tasks do not fit its outputs, whose shapes are {shapes}")
+        for name in self.outputs:
+            if self.prefix(name).startswith(("validation/", "validation_")):
+                raise ValueError(
+                    f"the scores of an output {name!r} would pass for validation scores: rename it"
+                )
 
     @classmethod
     def of(
@@ -42,14 +47,18 @@ class Description:
             architecture = between(layers, ends)
         else:
             architecture = nn.Architecture.chain(nn.checked_layers("Model: layers", layers), ends)
-        nn.describe(architecture := normalized(architecture, normalization))  # It must be savable.
-        outputs, given = architecture.structure.outputs, {"loss": loss, "task": task}
-        columns = (spread(f"Model: {what}", x, list(outputs)) for what, x in given.items())
-        tasks = tuple(map(task_for, (x.shape[1:] for x in outputs.values()), *columns))
-        nn.describe(tasks)
-        weights = spread("Model: loss_weights", loss_weights, list(outputs))
-        return cls(architecture, tasks).with_tasks(
-            "weight", [1 if x is None else x for x in weights]
+        outputs = architecture.structure.outputs
+        losses = spread("Model: loss", loss, list(outputs))
+        kinds = spread("Model: task", task, list(outputs))
+        tasks = tuple(
+            task_for(x.shape[1:], losses.get(n), kinds.get(n)) for n, x in outputs.items()
+        )
+        nn.describe([architecture, *tasks])  # What could not be saved later is refused now.
+        made = cls(architecture, tasks).with_normalization(normalization)
+        return (
+            made
+            if loss_weights is None
+            else made.with_tasks("weight", loss_weights, "loss_weights")
         )
 
     @cached_property
@@ -63,10 +72,20 @@ class Description:
     def named_tasks(self) -> Iterator[tuple[str, Task]]:
         return zip(self.outputs, self.tasks, strict=True)
 
-    def with_tasks(self, field: str, values: Sequence[Any]) -> Self:
-        """With a new value of one field in each task."""
-        pairs = zip(self.tasks, values, strict=True)
-        return replace(self, tasks=tuple(replace(task, **{field: x}) for task, x in pairs))
+    def with_tasks(self, field: str, given: Any, what: str) -> Self:
+        """With a setting, which users know as `what`, in one field of the tasks."""
+        values = spread(f"Model: {what}", given, self.outputs)
+        for name, task in self.named_tasks():
+            if name in values and not hasattr(task, field):
+                raise ValueError(f"the task of {name!r} is {task.name}, which has no {what}")
+        return replace(self, tasks=changed(self.tasks, field, values, self.outputs))
+
+    def with_normalization(self, given: Any) -> Self:
+        values = spread("Model: normalization", given, self.inputs)
+        inputs = changed(self.architecture.inputs, "normalization", values, self.inputs)
+        if inputs == self.architecture.inputs:
+            return self
+        return replace(self, architecture=replace(self.architecture, inputs=inputs))
 
     def settled(self, y: Any) -> Self:
         pairs = zip(self.tasks, separated("y", y, self.outputs), strict=True)
@@ -75,14 +94,12 @@ class Description:
     def with_head(self, classes: int | Iterable[Any]) -> Self:
         labels = tuple(classes) if isinstance(classes, Iterable) else None
         count = whole("with_head: classes", classes if labels is None else len(labels))
-        architecture, (first, *others) = self.architecture.with_head(count), self.tasks
-        loss = first.loss
-        if isinstance(loss, nn.CrossEntropy):
-            loss = replace(loss, class_weights=None)
-        task = task_for(architecture.structure.output.shape[1:], loss)
-        return type(self)(
-            architecture, (replace(task, labels=labels, weight=first.weight), *others)
-        )
+        architecture = self.architecture.with_head(count)
+        shapes = [x.shape[1:] for x in architecture.structure.outputs.values()]
+        first = replace(_resized(self.tasks[0], shapes[0]), labels=labels)
+        pairs = zip(self.tasks[1:], shapes[1:], strict=True)
+        others = (task if task.shape == shape else _resized(task, shape) for task, shape in pairs)
+        return type(self)(architecture, (first, *others))
 
     def slice(self, start: int | str, stop: int | str | None) -> Self:
         architecture = self.architecture.slice(start, stop)
@@ -150,12 +167,6 @@ class Supervised:
         return self.description.scores(means)
 
 
-def normalized(architecture: nn.Architecture, given: Any) -> nn.Architecture:
-    values = spread("Model: normalization", given, [x.name for x in architecture.inputs])
-    pairs = zip(architecture.inputs, values, strict=True)
-    return replace(architecture, inputs=tuple(replace(x, normalization=new) for x, new in pairs))
-
-
 def augmented(
     architecture: nn.Architecture, rows: Rows, augment: Augmentation
 ) -> tuple[dict[str, Value], Draw, Value]:
@@ -167,6 +178,16 @@ def augmented(
         draw = augment.draw(max(inputs.values(), key=lambda x: x.ndim), key, epoch)
         inputs |= {name: draw.picture(x) for name, x in inputs.items() if x.ndim == 4}
     return inputs, draw, graph.fold_in(key, epoch)
+
+
+def _resized(task: Task, shape: Shape) -> Task:
+    """A task for outputs of another shape. It keeps its kind if that was chosen by name."""
+    loss = task.loss
+    if isinstance(loss, nn.CrossEntropy):
+        loss = replace(loss, class_weights=None)
+    was_chosen = type(task) is not type(task_for(task.shape, loss))
+    new = type(task)(loss, shape) if was_chosen else task_for(shape, loss)
+    return replace(new, weight=task.weight)
 
 
 def _losses(loss: nn.Loss, output: str, outputs: Rows, tables: Rows) -> Value:

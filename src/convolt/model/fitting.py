@@ -53,7 +53,7 @@ class Examples(NamedTuple):
         is_list = array.ndim in (1, 2) and array.size and array.dtype.kind in "iu"
         if not (is_list and array.min() >= 0 and array.max() < count):
             raise invalid("fit: rows", rows, f"a list of row numbers from 0 to {count - 1}")
-        return cls(samples, targets, array.astype(np.int64, copy=False))
+        return cls(samples, targets, np.ascontiguousarray(array, np.int64))
 
 
 @dataclass(frozen=True)
@@ -93,8 +93,10 @@ class Fitting:
         train, fraction = self.train, float(validation)
         if train.rows.ndim > 1:
             raise invalid("fit: validation", fraction, "a pair (x, y) when epochs differ in rows")
-        x, y = (next(iter(tables.values())) for tables in train[:2])
-        strata = self.description.tasks[0].strata(y)
+        x = max(
+            train.samples.values(), key=lambda table: table[0].size
+        )  # Look-alikes are sought here.
+        strata = self.description.tasks[0].strata(next(iter(train.targets.values())))
         holdout = HoldOut(x, strata, train.rows, fraction, seed)
         if (rows := holdout.resumed(resumed)) is None:
             try:
@@ -160,10 +162,8 @@ class Supervisor:
         listed = isinstance(callbacks, Sequence)
         if not (listed and all(callable(x) or isinstance(x, EarlyStopping) for x in callbacks)):
             raise invalid("fit: callbacks", callbacks, "a list of functions")
-        self._validation, self._inference = (
-            fitting.validation,
-            Inference(fitting.description, state),
-        )
+        self._validation = fitting.validation
+        self._inference = Inference(fitting.description, state)
         self._callbacks, self._call = [x for x in callbacks if callable(x)], call
         stoppers = [x for x in callbacks if isinstance(x, EarlyStopping)]
         self.stopper = stoppers[0] if stoppers else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import operator
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -27,6 +28,7 @@ from convolt.model.fitting import ClassWeights, Examples, Fitting, Supervisor, V
 from convolt.model.inference import FEATURES, Inference, count_of, joined
 from convolt.model.preprocessing import Preprocessing
 from convolt.model.summary import Profile, Summary, profile, summarize
+from convolt.nn.symbols import are_symbols
 from convolt.training.checkpoint import Checkpoint
 from convolt.training.engine import filled
 from convolt.training.history import History
@@ -150,9 +152,11 @@ class Model(Contents):
 
     def __call__(self, x: Any, *, training: bool = False, white: int | None = None) -> Any:
         """The raw outputs. In training mode, `x` is one batch, and nothing in the model changes."""
-        inference, samples = (
-            self.inference,
+        if are_symbols(x):
+            raise ValueError("a Model cannot be called as a layer: put its layers in a Block")
+        samples, inference = (
             self.preprocessing.tables(x, white, resize_arrays=False),
+            self.inference,
         )
         outputs = (inference.training_outputs if training else inference.outputs)(samples)
         return self._by_output(outputs.values())
@@ -210,6 +214,8 @@ class Model(Contents):
             task.calibrated(outputs[name], targets[TARGETS + name], numbers, **aim)
             for name, task in self.description.named_tasks()
         )
+        if all(map(operator.is_, tasks, self.description.tasks)):
+            raise ValueError("calibrate is for models that give each sample one class")
         self.description = replace(self.description, tasks=tasks)
 
     def embed(self, x: Any, *, white: int | None = None) -> Array:
@@ -330,6 +336,13 @@ def load(
 
 
 def _numbered(groups: ArrayLike | None, count: int) -> Array | None:
-    if groups is not None and np.shape(groups) != (count,):
+    if groups is None:
+        return None
+    if (names := np.asarray(groups)).shape != (count,):
         raise invalid("groups", groups, f"a name or number for each of the {count:,} samples")
-    return None if groups is None else np.unique(np.asarray(groups), return_inverse=True)[1]
+    named = np.array([x is not None and x == x for x in names.tolist()])  # NaN equals nothing.
+    if not named.all():
+        raise ValueError(
+            f"the group of sample {named.argmin()} is missing: give it a name of its own"
+        )
+    return np.unique(names.astype(str) if names.dtype == object else names, return_inverse=True)[1]

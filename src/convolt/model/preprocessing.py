@@ -19,7 +19,7 @@ from convolt.data.decoding import read_batches, read_pictures, read_training_pic
 from convolt.data.pixels import PIXEL_TYPES, UNDECIDED, PixelFormat
 from convolt.errors import real_array
 from convolt.graph import Array, Shape
-from convolt.model.several import separated, spread
+from convolt.model.several import changed, separated, spread
 from convolt.nn.registry import instance, optional
 
 _PATHS = (str, os.PathLike)
@@ -88,23 +88,20 @@ class Preprocessing:
         return cls(tuple(Reader(x.name, x.shape) for x in architecture.inputs))
 
     def with_setting(self, field: str, given: Any) -> Self:
-        pairs = zip(self.readers, spread(field, given, self._names), strict=True)
-        return type(self)(tuple(replace(x, **{field: value}) for x, value in pairs))
+        values = spread(f"Model: {field}", given, self._names)
+        return type(self)(changed(self.readers, field, values, self._names))
 
     def tables(self, x: Any, white: int | None = None, *, resize_arrays: bool = True) -> Arrays:
-        tables = {
-            reader.name: reader.samples(
-                own, white, resize_arrays or not isinstance(own, np.ndarray)
-            )
-            for reader, own in self._paired(x)
-        }
-        return tables if len(tables) == 1 else _equally_long(tables)
+        tables = {}
+        for reader, own in self._paired(x):
+            resize = resize_arrays or not isinstance(own, np.ndarray)
+            tables[reader.name] = reader.samples(own, white, resize)
+        return _equally_long(tables)
 
     def first_tables(self, x: Any, white: int | None) -> tuple[Arrays, Self]:
         """`tables` to train on, and the preprocessing that they decide."""
-        samples, readers = zip(
-            *(y.first_samples(own, white) for y, own in self._paired(x)), strict=True
-        )
+        found = [reader.first_samples(own, white) for reader, own in self._paired(x)]
+        samples, readers = zip(*found, strict=True)
         return _equally_long(dict(zip(self._names, samples, strict=True))), type(self)(readers)
 
     def batches(self, x: Any, white: int | None) -> Iterator[Arrays]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 from convolt.errors import invalid, suggestion
@@ -41,13 +42,22 @@ def separated(what: str, given: Any, names: Sequence[str]) -> list[Any]:
     return list(given)
 
 
-def spread(what: str, given: Any, names: Sequence[str]) -> list[Any]:
-    """A setting: one for all, a list, or a dict in which those that are left out get None."""
-    if len(names) > 1 and isinstance(given, Mapping):
+def spread(what: str, given: Any, names: Sequence[str]) -> Mapping[str, Any]:
+    """A setting by name. It is given as one for all, a list, or a dict that may leave some out."""
+    if isinstance(given, Mapping) and (len(names) > 1 or given.keys() <= set(names)):
         for name in given.keys() - set(names):
             raise ValueError(
                 f"{what} names {name!r}, which the model lacks{suggestion(name, names)}"
             )
-        return [given.get(name) for name in names]
-    is_each = isinstance(given, list | tuple | dict)
-    return separated(what, given, names) if is_each else [given] * len(names)
+        return given
+    if isinstance(given, list | tuple):
+        return dict(zip(names, separated(what, given, names), strict=True))
+    return dict.fromkeys(names, given)
+
+
+def changed(
+    items: Sequence[Any], field: str, values: Mapping[str, Any], names: Sequence[str]
+) -> tuple[Any, ...]:
+    """One frozen item for each name, with a new value of one field where `values` has one."""
+    pairs = zip(names, items, strict=True)
+    return tuple(replace(x, **{field: values[name]}) if name in values else x for name, x in pairs)

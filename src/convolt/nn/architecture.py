@@ -106,6 +106,14 @@ class Architecture(Component):
                 wanted.update(node.sources)
         raise ValueError("the model has no head: none of its own layers is a Dense or a Conv")
 
+    def downstream(self, owner: str) -> set[str]:
+        """The owners of the weights of a layer, and of all that its output flows into."""
+        reached: dict[str, str] = {}
+        for node in self.nodes:
+            if node.owner == owner or not reached.keys().isdisjoint(node.sources):
+                reached[node.name] = node.owner
+        return set(reached.values())
+
     def with_head(self, outputs: int) -> Self:
         head = self.head
         size: dict[str, Any] = {"units" if isinstance(head.layer, Dense) else "filters": outputs}
@@ -121,11 +129,11 @@ class Architecture(Component):
         inputs, renamed = self.inputs, {}
         if places.start:
             crossing = self._crossing(places.start)
-            own = {x.reference: x for x in self.inputs}
+            # An input that crosses was normalised before the cut, and must not be again.
+            shapes = {x.reference: x.shape for x in self.inputs}
+            shapes |= {name: x.shape[1:] for name, x in self.structure.activations.items()}
             inputs = tuple(
-                replace(own[source], name=name)
-                if source in own
-                else InputNode(name, self.structure.layers[source].output.shape[1:])
+                InputNode(name, shapes[source])
                 for name, source in zip(numbered("x", len(crossing)), crossing, strict=True)
             )
             renamed = {source: x.reference for source, x in zip(crossing, inputs, strict=True)}

@@ -67,13 +67,16 @@ def call(layer: Layer, x: Any) -> Symbol:
 def between(inputs: Symbols, outputs: Symbols) -> Architecture:
     """The layers that lead from some inputs to some outputs. A layer called twice is shared."""
     starts, ends = _symbols("Model: inputs", inputs), _symbols("Model: outputs", outputs)
-    given = [x.name for x in starts if isinstance(x, Input)]
     reached = _ancestors(ends)
-    if len(given) < len(starts) or set(starts) != {x for x in reached if not x.layer}:
+    if Counter(starts) != Counter(x for x in reached if not x.layer):
         raise invalid(
-            "Model: inputs", inputs, "the Inputs that the outputs come from, and no others"
+            "Model: inputs",
+            inputs,
+            "the Inputs that the outputs come from, once each, and no others",
         )
-    keys = inputs if isinstance(inputs, Mapping) else given
+    keys = (
+        inputs if isinstance(inputs, Mapping) else [x.name for x in starts if isinstance(x, Input)]
+    )
     usual = zip(starts, keys, numbered("x", len(starts)), strict=True)
     first = [InputNode(key or name, x.shape[1:]) for x, key, name in usual]
     names = {x: node.reference for x, node in zip(starts, first, strict=True)}

@@ -140,10 +140,9 @@ def heat_map(
     model: Model, picture: Picture, label: object = None, layer: str | None = None
 ) -> Figure:
     """A picture beside its Grad-CAM heat map, for a class or else for the model's own answer."""
-    inputs = _as_input(model, picture)
-    names = [str(name) for name in classes_of(model)]
-    probabilities = model.predict_proba(inputs)[0]
-    target = probabilities.argmax()
+    names, inputs = [str(name) for name in classes_of(model)], _as_input(model, picture)
+    (probabilities,) = answers = model.predict_proba(inputs).reshape(1, -1)
+    target = model.task.ranked(answers)[0, 0]
     if label is not None:
         target = names.index(choice("the label", str(label), names))
     (heat,) = grad_cam(model, inputs, np.array([target]), layer)
@@ -174,6 +173,8 @@ def gallery(pictures: Array, captions: Sequence[object] = (), columns: int = 8) 
 
 
 def _as_input(model: Model, picture: Picture) -> Array:
+    if len(model.description.inputs) > 1:
+        raise ValueError("the model has several inputs, so one picture is not enough to run it")
     return read_pictures(
         [picture], model.input_shape, model.resize, pixels=model.pixels or UNDECIDED
     )

@@ -128,8 +128,8 @@ class Task(Component):
         raise ValueError(f"a recall or a false-alarm rate is not for {self.name}")
 
     def calibrated(self, outputs: Array, targets: Array, groups: Array | None, **aim: Any) -> Self:
-        """The task with what it can learn from held-back outputs."""
-        raise ValueError("calibrate is for models that give each sample one class")
+        """The task with what it can learn from held-back outputs: itself, if that is nothing."""
+        return self
 
     @abstractmethod
     def evaluation(
