@@ -13,7 +13,9 @@ from PIL import Image
 
 import convolt
 from convolt import Adam, Conv, Dense, MaxPool, Model, Normalization, Residual, ResizeRule
+from convolt.data.fingerprints import Fingerprints
 from convolt.graph import Program, gradients, reduce_sum
+from convolt.model.experience import Experience
 
 from toy import SHAPE, convnet, linear, same_weights, stripes
 
@@ -309,3 +311,10 @@ def test_a_fork_does_not_inherit_another_threads_lock(trained):
         other.submit(trained.state.engine.lock.release).result()
     child.join(120)
     assert child.exitcode == 0
+
+
+def test_a_record_of_training_pictures_grows_with_each_fit():
+    model, x = linear(), np.random.default_rng(0).integers(0, 256, (30, *SHAPE), np.uint8)
+    model.experience = Experience(Fingerprints.of(x[:10]))
+    model.fit(x, np.arange(30) % 3, rows=range(10, 20))
+    assert model.experience.fingerprints.contains(x).tolist() == [True] * 20 + [False] * 10

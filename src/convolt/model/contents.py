@@ -221,7 +221,9 @@ class Contents:
         state.engine.write(self.state.engine.read(kept([*structure.weights, *structure.counters])))
         owners = kept(weight.layer for weight in structure.weights.values())
         state = replace(state, frozen=self.state.frozen.intersection(owners))
-        experience, notes = Experience(self.experience.fingerprints), copy.deepcopy(self.notes)
+        shapes = [[x.shape for x in one.inputs] for one in (architecture, self.architecture)]
+        experience = Experience(self.experience.fingerprints if shapes[0] == shapes[1] else None)
+        notes = copy.deepcopy(self.notes)
         return self.of(Contents(description, preprocessing, state, experience, notes))
 
     def _set_frozen(self, frozen: frozenset[str]) -> None:

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from convolt import nn
 from convolt.backends.device import Arrays
 from convolt.data.familiarity import Familiarity
 from convolt.data.fingerprints import Fingerprints
+from convolt.data.memory import take
 from convolt.graph import Array
 
 PREFIX = "experience/"
@@ -21,6 +24,14 @@ class Experience:
     """Which pictures they were."""
     familiarity: Familiarity | None = None
     """What they were like, to the weights as they are. It goes when those change."""
+
+    def after_training(self, samples: Arrays, rows: Array) -> Experience:
+        """A record of the training pictures, if there is one, must stay complete to be trusted."""
+        if not self.fingerprints:
+            return Experience()
+        (pictures,), rows = samples.values(), np.unique(rows)
+        used = pictures if len(rows) == len(pictures) else take(pictures, rows)
+        return Experience(self.fingerprints | Fingerprints.of(used))
 
     def arrays(self) -> dict[str, Array]:
         known = self.familiarity.arrays() if self.familiarity else {}

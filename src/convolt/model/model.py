@@ -141,8 +141,8 @@ class Model(Contents):
             )
             run = Run(self.state, course, supervisor)
             run.prepare(checkpoint, resume, lambda: fitting.settings(augment, supervisor.stopper))
+            self.experience = self.experience.after_training(samples, fitting.train.rows)
             self.description, self.preprocessing = description, preprocessing
-            self.experience = Experience(self.experience.fingerprints)
             try:
                 with self.state.engine.device.holding(*fitting.held_samples):
                     run.train(is_watched() if progress is None else progress)
