@@ -247,6 +247,7 @@ def shared_on_two_shapes(x):
         (lambda x: Model(x, Dense(2)(Input(SHAPE))), "the Inputs that the outputs come from"),
         (lambda x: Model([x, Input((2,))], Dense(2)(x)), "and no others"),
         (lambda x: Model(x, Dense(2, name="a")(Dense(2, name="a")(x))), "two layers are named"),
+        (lambda x: Model(x), "Model: outputs must be"),
         (lambda x: Model([x, x], Dense(2)(x)), "once each"),
         (lambda x: Model(x, {"a": x, "validation": x}), "would pass for validation scores"),
         (lambda x: skipping()(x), "put its layers in a Block"),

@@ -15,6 +15,7 @@ from convolt import (
     DivergenceError,
     EarlyStopping,
     History,
+    Input,
     Model,
     graph,
     load,
@@ -241,9 +242,13 @@ def test_a_gradient_that_is_not_finite_does_not_go_unnoticed():
     def root_of_nothing(x):
         return graph.sqrt(x * 0)
 
-    model = Model([Dense(3), Activation(root_of_nothing)], SHAPE)
-    with pytest.raises(DivergenceError):
-        model.fit(X, Y, batch_size=8)
+    x = Input(SHAPE)
+    for model in (
+        Model([Dense(3), Activation(root_of_nothing)], SHAPE),
+        Model(x, Dense(3)(x) + Dense(3, activation=root_of_nothing)(x)),
+    ):
+        with pytest.raises(DivergenceError):
+            model.fit(X, Y, batch_size=8)
 
 
 def test_a_callback_sees_each_epoch_and_can_stop():

@@ -43,7 +43,7 @@ class Description:
         cls, layers: Any, ends: Any, loss: Any, loss_weights: Any, task: Any, normalization: Any
     ) -> Self:
         """From the arguments of `Model`: layers and an input's shape, or inputs and outputs."""
-        if are_symbols(layers) and are_symbols(ends):
+        if are_symbols(layers):
             architecture = between(layers, ends)
         else:
             architecture = nn.Architecture.chain(nn.checked_layers("Model: layers", layers), ends)

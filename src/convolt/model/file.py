@@ -89,7 +89,7 @@ def write_onnx(model: Contents, path: Path) -> None:
         start = description.prefix(name)
         outputs |= {start + key: x for key, x in task.exported(trace.outputs[name]).items()}
         metadata |= {start + key: x for key, x in task.metadata.items()}
-    for name in outputs.keys() & description.inputs:
-        raise ValueError(f"the ONNX file has an output named {name!r}, so no Input may be")
+    if taken := outputs.keys() & description.inputs:
+        raise ValueError(f"the ONNX file has an output named {min(taken)!r}: rename that Input")
     texts = {key: json.dumps(value) for key, value in metadata.items()}
     onnx.export(Program(outputs), model.weights, texts, path)

@@ -164,9 +164,8 @@ class Model(Contents):
     def predict(self, x: Any, *, white: int | None = None) -> Any:
         """A label for each sample; 0 or 1 for each of several labels; or a regression's outputs."""
         outputs = self._each(x, white, self.inference.outputs)
-        return self._by_output(
-            task.decode(outputs[x]) for x, task in self.description.named_tasks()
-        )
+        tasks = self.description.named_tasks()
+        return self._by_output(task.decode(outputs[name]) for name, task in tasks)
 
     def predict_proba(self, x: Any, *, white: int | None = None) -> Any:
         """A row for each sample, with the probability of each of `classes`."""
@@ -175,10 +174,9 @@ class Model(Contents):
                 f"the model gives {self.output_shape}, not a score for each class, so it has no "
                 "probabilities: use predict()"
             )
-        outputs, answers = self._each(x, white, self.inference.outputs), self.inference.answers
-        return self._by_output(
-            answers(task, outputs[x]) for x, task in self.description.named_tasks()
-        )
+        outputs = self._each(x, white, self.inference.outputs)
+        tasks = self.description.named_tasks()
+        return self._by_output(self.inference.answers(task, outputs[name]) for name, task in tasks)
 
     def evaluate(
         self, x: Any, y: Any, *, groups: ArrayLike | None = None, white: int | None = None

@@ -45,10 +45,9 @@ def separated(what: str, given: Any, names: Sequence[str]) -> list[Any]:
 def spread(what: str, given: Any, names: Sequence[str]) -> Mapping[str, Any]:
     """A setting by name. It is given as one for all, a list, or a dict that may leave some out."""
     if isinstance(given, Mapping) and (len(names) > 1 or given.keys() <= set(names)):
-        for name in given.keys() - set(names):
-            raise ValueError(
-                f"{what} names {name!r}, which the model lacks{suggestion(name, names)}"
-            )
+        if unknown := [name for name in given if name not in names]:
+            near = suggestion(unknown[0], names)
+            raise ValueError(f"{what} names {unknown[0]!r}, which the model lacks{near}")
         return given
     if isinstance(given, list | tuple):
         return dict(zip(names, separated(what, given, names), strict=True))

@@ -20,6 +20,7 @@ from convolt.report.confusions import named_classes, row_shares
 from convolt.report.figures import Figure, literal
 from convolt.report.heat import grad_cam, onto_picture, spatial_layers
 from convolt.report.predictions import classes_of
+from convolt.tasks.classification import ClassificationEvaluation
 from convolt.tasks.exhibits import Chart
 
 if TYPE_CHECKING:
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
     from convolt.graph import Array
     from convolt.model import Model
     from convolt.tasks import Evaluation
-    from convolt.tasks.classification import ClassificationEvaluation
     from convolt.training.history import History
 
 _SHOWN_SIDE = 600
@@ -90,8 +90,10 @@ def draw(chart: Chart, axes: Axes) -> list[Line2D]:
     return lines
 
 
-def confusion(evaluation: ClassificationEvaluation) -> Figure:
+def confusion(evaluation: Evaluation) -> Figure:
     """The confusion matrix, shaded by share of the true class. Of many, the most confused."""
+    if not isinstance(evaluation, ClassificationEvaluation):
+        raise ValueError("a confusion matrix is for models that give each sample one class")
     counts = evaluation.confusion
     named = named_classes(counts)
     shares = row_shares(counts)[np.ix_(named, named)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
@@ -11,6 +12,7 @@ import numpy as np
 from convolt import graph, nn
 from convolt.backends.device import Arrays
 from convolt.graph import Array, Program, Value
+from convolt.graph.value import ancestors
 from convolt.training.engine import Rows
 from convolt.training.state import State
 
@@ -62,11 +64,26 @@ class Backward:
             )
 
     def watched_loss(self) -> Value:
-        """The loss, or NaN if the way back met one: it then shows in the first layer's gradient."""
-        first_layer = list(self.gradients.values())[:2]
+        """The loss, or NaN if the way back met one: it then shows where each branch begins."""
+        # The smallest gradient is the cheapest to sum. A first Conv may leave it to its BatchNorm.
+        watched = [list(self.gradients.values())[:2], *self._first_layers()[1:]]
         with graph.labelled("loss"):
-            probe = abs(graph.reduce_sum(min(first_layer, key=lambda gradient: gradient.size)))
+            sums = [abs(graph.reduce_sum(min(own, key=lambda x: x.size))) for own in watched]
+            probe = sum(sums[1:], sums[0])
             return graph.where(probe < _LARGEST_FINITE, self.loss, probe)
+
+    def _first_layers(self) -> list[list[Value]]:
+        """The gradients of each layer that learns, and has none that learns before it."""
+        learned = set(self.weights.values())
+        for value in ancestors(self.trace.outputs.values()):
+            if not learned.isdisjoint(value.inputs):
+                learned.add(value)
+        firsts = {x.owner for x in self.trace.layers.values() if x.input not in learned}
+        found = defaultdict(list)
+        for name, gradient in self.gradients.items():
+            if (layer := self.trace.weights[name].layer) in firsts:
+                found[layer].append(gradient)
+        return list(found.values())
 
 
 def guarded(updates: Mapping[Value, Value], loss: Value) -> dict[Value, Value]:
