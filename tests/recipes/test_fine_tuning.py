@@ -77,7 +77,8 @@ def test_an_earlier_model_learns_other_classes(monkeypatch, cached_bytes):
     monkeypatch.setattr(fine_tuning, "MOST_CACHED_BYTES", cached_bytes)
     (x, y), earlier = arrows(side=SIDE), backbone()
     before = earlier.weights
-    model = convolt.train((x, np.array(["left", "right"])[y]), start=earlier, epochs=20, lr=0.01)
+    names = np.array(["left", "right"])[y]
+    model = convolt.train((x, names), start=earlier, epochs=20, lr=0.01, validation=0)
     assert model.classes.tolist() == ["left", "right"]
     test_x, test_y = arrows(side=SIDE, seed=1)
     assert model.evaluate(test_x.repeat(3, axis=3), test_y).accuracy > 0.8
