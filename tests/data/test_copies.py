@@ -47,6 +47,14 @@ def test_parts_that_share_their_scenes_are_told():
     assert not told({"train": train, "validation": scenes(30, 1), "test": scenes(30, 2)})
 
 
+def test_a_few_look_alikes_in_large_parts_are_not_worth_telling():
+    train, test = (scenes(1010, seed, (12, 12, 1)) for seed in (0, 1))
+    test[:3] = train[:3, ::-1]
+    assert not told({"train": train, "test": test})
+    test[:20] = train[:20, ::-1]
+    assert [len(items) for items in told({"train": train, "test": test}).values()] == [20]
+
+
 def test_conflicting_labels_are_told():
     x = scenes(3)[[0, 1, 2, 0, 1]]
     assert told({"all": x}, "abbaa") == {

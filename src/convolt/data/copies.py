@@ -17,6 +17,8 @@ from convolt.graph import Array
 _SEARCHES = 3
 _WIDESPREAD = 1 / 3
 """By chance alone, up to a sixth of simple pictures such as digits have a look-alike."""
+_LARGE_PART, _HARMLESS = 1000, 0.01
+"""In a large part, so small a share passes for copies by chance, and hardly moves a score."""
 
 
 def copy_pairs(pictures: Array) -> Array:
@@ -78,9 +80,11 @@ def duplicate_findings(
         _, i, j = np.intersect1d(keys[in_a], keys[in_b], return_indices=True)
         tell(f"Duplicates: identical pictures {where}", "=", np.column_stack([in_a[i], in_b[j]]))
         few, many = (_one_each(pairs[(part[pairs] == (a, b)).all(1)]) for pairs in (copies, alike))
-        pairs = many if len(many) > _WIDESPREAD * min(len(in_a), len(in_b)) else few
+        smaller = min(len(in_a), len(in_b))
+        pairs = many if len(many) > _WIDESPREAD * smaller else few
         pairs = pairs[~np.isin(keys[pairs[:, 1]], keys[in_a])]
-        tell(f"Look-alikes {where}, which may flatter a score", "~", pairs)
+        if smaller <= _LARGE_PART or len(pairs) > _HARMLESS * smaller:
+            tell(f"Look-alikes {where}, which may flatter a score", "~", pairs)
     if labels is not None and (
         items := [
             f"{names[i]} ({labels[i]}) = {names[j]} ({labels[j]})"
