@@ -72,6 +72,12 @@ def test_unequal_groups_that_span_classes_give_about_the_shares(seed):
     assert np.bincount(labels[held]) / np.bincount(labels) == pytest.approx([0.2] * 3, abs=0.08)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_two_strays_beside_large_groups_are_not_all_that_is_held_back(seed):
+    groups = np.repeat(np.arange(7), [30, 20, 16, 14, 14, 1, 1])
+    assert 10 <= len(hold_out(groups, np.arange(96) % 2, 0.1, seed)[1]) <= 32
+
+
 def test_a_giant_group_trains():
     groups = np.r_[np.zeros(600, int), 1:401]
     assert all(len(hold_out(groups, None, 0.1, seed)[1]) == 100 for seed in range(20))

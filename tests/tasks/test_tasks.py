@@ -169,4 +169,9 @@ def test_a_threshold_decides_everywhere_and_ends_with_the_next_fit(tmp_path):
 )
 def test_an_aim_that_cannot_be_met_is_refused(aim, labels, message):
     with pytest.raises(ValueError, match=message):
-        replace(task_for((2,)), labels=("a", "b")).require_aim(labels, **aim)
+        replace(task_for((2,)), labels=("a", "b")).require_aim(labels, None, **aim)
+
+
+def test_the_frames_of_a_few_videos_cannot_promise_a_recall():
+    with pytest.raises(ValueError, match="19 held-back groups of '1', and there are 4"):
+        task_for((2,)).require_aim(np.arange(400) % 2, np.arange(400) // 100, recall=0.95)

@@ -66,11 +66,13 @@ def _draw(table: _Table, fraction: float, rng: np.random.Generator) -> Array:
     if not len(order):
         return order
     shares = np.cumsum(table.sizes[order]) / len(table.group)
-    count = np.abs(shares - fraction).argmin() + 1
+    # Misses count as ratios: for a tenth, a sixth is nearer than a fiftieth.
+    affordable = shares[: max(1, np.searchsorted(shares, max(2 * fraction, 1 / 3), side="right"))]
+    count = np.abs(np.log(affordable / fraction)).argmin() + 1
     # A score on a few large groups says little, so more are held while training can spare them.
     wanted = min(_ENOUGH_GROUPS, round(fraction * len(table.group)))
     spare = np.searchsorted(shares, min(2 * fraction, 1 / 3), side="right")
-    firsts = np.unique(table.line[order[:wanted]], return_index=True)[1]
+    firsts = table.first_of_each_class(order[:wanted])
     every_class = firsts[shares[firsts] <= 0.5].max(initial=0) + 1
     return np.asarray(order[: max(count, min(wanted, spare), every_class)])
 
@@ -151,6 +153,14 @@ class _Table:
         inside = np.isin(self._groups, groups)
         counts = np.bincount(self._classes[inside], self._counts[inside], len(self.totals))
         return float(np.sum((counts / counts.sum()) ** 2 / self.totals))
+
+    def first_of_each_class(self, order: Array) -> Array:
+        """Places in `order`, which need not hold every group, nor so every class."""
+        places = np.full(len(self.sizes), len(order))
+        places[order] = np.arange(len(order))
+        first = np.full(len(self.totals), len(order))
+        np.minimum.at(first, self._classes, places[self._groups])
+        return np.asarray(first[first < len(order)])
 
     def last_of_each_class(self, order: Array) -> Array:
         last = np.zeros(len(self.totals), int)

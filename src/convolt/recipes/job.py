@@ -114,7 +114,8 @@ class Job:
         self.recipe = self._recipe(self.train)
         if options.aim:
             judged = self.held or (self.train if self.folds else None)
-            self.recipe.model.task.require_aim(judged.targets if judged else [], **options.aim)
+            y, groups = (judged.targets, judged.groups) if judged else ([], None)
+            self.recipe.model.task.require_aim(y, groups, **options.aim)
         self.narrator.chose(self.approach.description, self.recipe)
 
     def checkpoint(self, fold: int = 0) -> Path | None:

@@ -147,8 +147,8 @@ class Classification(Task):
             return super().ranked(answers)
         return np.stack([first := self.threshold.decide(answers), 1 - first], axis=1)
 
-    def require_aim(self, y: ArrayLike, **aim: Any) -> None:
-        Aim(**aim).positive_index(self.classes, self.strata(self.encode(y)))
+    def require_aim(self, y: ArrayLike, groups: Array | None, **aim: Any) -> None:
+        Aim(**aim).positive_index(self.classes, self.strata(self.encode(y)), groups)
 
     def calibrated(self, outputs: Array, targets: Array, groups: Array | None, **aim: Any) -> Self:
         logits, truth = self._columns(outputs), self.strata(targets)

@@ -49,7 +49,7 @@ def share(
     found, alone = np.count_nonzero(_sums(weights, groups)), np.square(influences).sum()
     variance, quantile = _variance(influences, groups), _Z
     if 1 < found < np.count_nonzero(weights):  # Few groups tell little about their own spread.
-        variance, quantile = variance * found / (found - 1), _student(found - 1)
+        variance, quantile = variance * found / (found - 1), _student(int(found - 1))
     if min(variance, alone) > 1e-20:
         # What the samples would be worth without groups, divided by Kish's design effect.
         worth = min(most, value * (1 - value) / alone) * min(1, alone / variance)

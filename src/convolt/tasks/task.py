@@ -123,7 +123,7 @@ class Task(Component):
         """For each sample, the indices of `classes` from the model's answer down."""
         return np.argsort(-answers, kind="stable")
 
-    def require_aim(self, y: ArrayLike, **aim: Any) -> None:
+    def require_aim(self, y: ArrayLike, groups: Array | None, **aim: Any) -> None:
         """Refuse, before training, an aim that these held-back targets could not calibrate for."""
         raise ValueError(f"a recall or a false-alarm rate is not for {self.name}")
 

@@ -65,7 +65,7 @@ class Aim:
     def __bool__(self) -> bool:
         return bool(self.recall or self.false_alarms)
 
-    def positive_index(self, classes: Array, truth: Array) -> int:
+    def positive_index(self, classes: Array, truth: Array, groups: Array | None) -> int:
         """Also refuses held-back labels that are too few to meet the aim."""
         if len(classes) != 2:
             raise ValueError(f"a recall or false-alarm rate is for two classes, not {len(classes)}")
@@ -82,10 +82,12 @@ class Aim:
                 f"{names[1]!r} (positive= in Python)"
             )
         judged = index if self.recall else 1 - index
-        if counts[judged] < (needed := math.ceil(1 / self._lost - 1 - 1e-9)):
+        count = _group_count(truth == judged, groups)
+        if count < (needed := math.ceil(1 / self._lost - 1 - 1e-9)):
+            what = "pictures" if count == counts[judged] else "groups"
             raise ValueError(
-                f"that rate needs {needed:,} held-back pictures of {names[judged]!r}, and there "
-                f"are {counts[judged]:,}: use --folds, a larger --validation, or a more modest rate"
+                f"that rate needs {needed:,} held-back {what} of {names[judged]!r}, and there "
+                f"are {count:,}: use --folds, a larger --validation, or a more modest rate"
             )
         return index
 
@@ -96,10 +98,10 @@ class Aim:
 
         Any group is as likely to be the new one, so new samples then meet the aim on average.
         """
-        index = self.positive_index(classes, truth)
+        index = self.positive_index(classes, truth, groups)
         judged = (truth == index) == bool(self.recall)
         own = np.sort(probabilities[judged, index])
-        count = len(own if groups is None else np.unique(groups[judged]))
+        count = _group_count(judged, groups)
         lost = max(0, math.floor((self._lost * (count + 1) - 1) / count * len(own) + 1e-9))
         # Another batch size or runtime rounds otherwise, which must not tip the deciding sample.
         line = own[lost] * (1 - 1e-5) if self.recall else own[-1 - lost] * (1 + 1e-5)
@@ -108,3 +110,7 @@ class Aim:
     @property
     def _lost(self) -> float:
         return self.false_alarms or 1 - (self.recall or 0)
+
+
+def _group_count(chosen: Array, groups: Array | None) -> int:
+    return int(chosen.sum()) if groups is None else len(np.unique(groups[chosen]))
