@@ -24,10 +24,10 @@ def sample(data, most):
     return whole.pictures[rows], whole.labels[rows]
 
 
-def listed(pictures, labels, kind=None, **options):
+def listed(pictures, labels, kind, **options):
     result = audit((pictures, labels), progress=False, **options)
     rows = {name: row for row, name in enumerate(result.names)}
-    return [rows[one.path] for one in result.problems if kind in (None, one.problem)], result
+    return [rows[one.path] for one in result.problems if one.problem == kind]
 
 
 def found_labels(pictures, truth, seed, **options):
@@ -35,7 +35,7 @@ def found_labels(pictures, truth, seed, **options):
     random, count = np.random.default_rng(seed), truth.max() + 1
     wrong, labels = random.choice(len(truth), len(truth) // 20, replace=False), truth.copy()
     labels[wrong] = (truth[wrong] + random.integers(1, count, len(wrong))) % count
-    rows = listed(pictures, labels, **options)[0]
+    rows = listed(pictures, labels, "label", **options)
     return np.isin(wrong, rows[: len(truth) // 10]).mean()
 
 
@@ -43,7 +43,7 @@ def found_strangers(pictures, labels, others, **options):
     pictures, count = pictures.copy(), len(pictures) // 100
     for row in range(count):
         pictures[row] = ResizeRule().apply(others[row % len(others)][row], pictures.shape[1:])
-    return np.isin(range(count), listed(pictures, labels, "stranger", **options)[0]).mean()
+    return np.isin(range(count), listed(pictures, labels, "stranger", **options)).mean()
 
 
 def main():
@@ -63,7 +63,9 @@ def main():
         others = [other[0] for name, other in samples.items() if name != data]
         strange = f"{found_strangers(pictures, labels, others, **options):.0%}" if others else ""
         start = time.process_time()
-        kinds = [one.problem for one in listed(pictures, labels, **options)[1].problems]
+        kinds = [
+            one.problem for one in audit((pictures, labels), progress=False, **options).problems
+        ]
         cells = [
             Path(data).name,
             f"{len(labels):,}",

@@ -13,19 +13,7 @@ import numpy as np
 
 import convolt
 from benchmarks.audit import sample
-from convolt.data import from_arrays
-from convolt.data.appearance import negatives
-from convolt.data.familiarity import Familiarity, sample_rows
 from convolt.data.splits import split
-
-
-def learned(x, y, **options):
-    kept, held = split(x, y, 0.1)
-    model = convolt.train(from_arrays(x[kept], y[kept], validation=(x[held], y[held])), **options)
-    rows = kept[sample_rows(len(kept), y[kept])]
-    own, other = fitted(x[rows], model), fitted(x[held], model)
-    features = [model.embed(pictures) for pictures in (own, other, negatives(own))]
-    return model, Familiarity.of(features[0], own, y[rows], features[1], other, features[2])
 
 
 def fitted(pictures, model):
@@ -50,7 +38,7 @@ def main():
             rows = np.concatenate([rows[y[rows] == label][: given.each] for label in np.unique(y)])
         size = given.size if min(x.shape[1:3]) > 64 else None
         options = {"size": size, "epochs": given.epochs, "threads": given.threads}
-        model, record = learned(x[rows], y[rows], progress=False, **options)
+        model = convolt.train((x[rows], y[rows]), progress=False, **options)
         own, random = fitted(x[test], model), np.random.default_rng(0)
         noise = [random.integers(0, 256, own[:25].shape), random.normal(128, 30, own[:25].shape)]
         columns = [
@@ -60,7 +48,7 @@ def main():
             np.concatenate(noise).clip(0, 255).astype(np.uint8),
             *(fitted(other[:300], model) for other, _ in samples.values()),
         ]
-        shares = [record.unfamiliar(model.embed(pictures), pictures).mean() for pictures in columns]
+        shares = [model.unfamiliar(pictures).mean() for pictures in columns]
         cells = [f"{shares[0]:.1%}", *(f"{share:.0%}" for share in shares[1:])]
         cells[4 + list(samples).index(name)] = ""
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
