@@ -46,7 +46,7 @@ def test_a_few_altered_copies_are_found_even_in_another_class(alter):
     x = scenes(200)
     groups = find_groups(np.concatenate([x, alter(x[:20])]), None, np.arange(220) >= 100)
     assert groups.numbers[200:].tolist() == groups.numbers[:20].tolist()
-    assert groups.description == "keeping look-alikes together (220 pictures, 200 groups)"
+    assert groups.description == "keeping look-alikes together (200 groups in all)"
 
 
 @pytest.mark.parametrize("copies", [2, 5, 9, 14, 50])

@@ -87,5 +87,5 @@ def _kept(numbers: Array, by_name: Array, names: int) -> str:
         alike = f", and look-alikes together ({len(sizes):,} groups in all)" if any_alike else ""
         return f"keeping {names:,} named {'groups' if names > 1 else 'group'} whole{alike}"
     if any_alike:
-        return f"keeping look-alikes together ({len(numbers):,} pictures, {len(sizes):,} groups)"
+        return f"keeping look-alikes together ({len(sizes):,} groups in all)"
     return "at random, having found no groups"
