@@ -12,7 +12,7 @@ from pathlib import Path
 from convolt.audit.result import HEADINGS, Audit
 from convolt.data.pictures import PathLike
 from convolt.report import tiles
-from convolt.report.page import _template, _thumbnail
+from convolt.report.page import template, thumbnail
 from convolt.storage import replacing
 
 _SHOWN = 200
@@ -33,7 +33,7 @@ def write_page(audit: Audit, path: PathLike) -> None:
     swaps = Counter((one.label, one.suggested) for one in kinds["label"])
     source = (files("convolt.audit") / "page.html.jinja").read_text("utf-8")
     page = (
-        _template()
+        template()
         .environment.from_string(source)
         .render(
             title=f"Audit of {Path(audit.location).resolve().name}",
@@ -43,7 +43,7 @@ def write_page(audit: Audit, path: PathLike) -> None:
             shown=_SHOWN,
             swaps=[(*pair, count) for pair, count in swaps.most_common(_SWAPS) if count > 1],
             relative=partial(beginning.sub, ""),
-            picture=lambda name: _thumbnail(tiles.as_rgb(audit.pictures[rows[name]])),
+            picture=lambda name: thumbnail(tiles.as_rgb(audit.pictures[rows[name]])),
         )
     )
     with replacing(Path(path)) as temporary:

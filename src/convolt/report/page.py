@@ -63,7 +63,7 @@ def write_report(
             f"{len(pictures)} pictures and {len(files)} file names"
         )
     exhibits, filters = list(evaluation.exhibits()), tiles.filter_tiles(model)
-    page = _template().render(
+    page = template().render(
         title=title,
         notes=notes,
         evaluation=evaluation,
@@ -80,7 +80,7 @@ def write_report(
         temporary.write_text(page, "utf-8")
 
 
-def _template() -> jinja2.Template:
+def template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("convolt.report", "."),
         autoescape=True,
@@ -129,8 +129,8 @@ def _cards(gallery: Gallery, model: Model, pictures: Array, files: Sequence[str]
         Card(
             files[row] if len(files) else f"picture {row}",
             answers,
-            _thumbnail(tiles.as_rgb(pictures[row])),
-            [_thumbnail(tiles.with_heat(pictures[row], x)) for x in islice(heats, len(answers))],
+            thumbnail(tiles.as_rgb(pictures[row])),
+            [thumbnail(tiles.with_heat(pictures[row], x)) for x in islice(heats, len(answers))],
         )
         for row, answers in gallery.examples
     ]
@@ -140,7 +140,7 @@ def _drawing(figure: Figure) -> str:
     return _data_url("svg+xml", figure.encoded("svg"))
 
 
-def _thumbnail(rgb: Array) -> str:
+def thumbnail(rgb: Array) -> str:
     """Small pictures keep every pixel. Photos are shrunk and compressed, to keep the page small."""
     return _url(rgb, "png" if max(rgb.shape) <= 64 else "jpeg")
 
