@@ -152,12 +152,10 @@ class Model(Contents):
 
     def __call__(self, x: Any, *, training: bool = False, white: int | None = None) -> Any:
         """The raw outputs. In training mode, `x` is one batch, and nothing in the model changes."""
-        if are_symbols(x):
+        if not isinstance(x, np.ndarray) and are_symbols(x):
             raise ValueError("a Model cannot be called as a layer: put its layers in a Block")
-        samples, inference = (
-            self.preprocessing.tables(x, white, resize_arrays=False),
-            self.inference,
-        )
+        inference = self.inference
+        samples = self.preprocessing.tables(x, white, resize_arrays=False)
         outputs = (inference.training_outputs if training else inference.outputs)(samples)
         return self._by_output(outputs.values())
 

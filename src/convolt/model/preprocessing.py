@@ -92,6 +92,8 @@ class Preprocessing:
         return type(self)(changed(self.readers, field, values, self._names))
 
     def tables(self, x: Any, white: int | None = None, *, resize_arrays: bool = True) -> Arrays:
+        if type(x) is np.ndarray and len(self.readers) == 1:  # A small network takes microseconds.
+            return {self.readers[0].name: self.readers[0].samples(x, white, resize_arrays)}
         tables = {}
         for reader, own in self._paired(x):
             resize = resize_arrays or not isinstance(own, np.ndarray)
@@ -123,7 +125,7 @@ class Preprocessing:
 
 
 def _equally_long(tables: Arrays) -> Arrays:
-    if len({len(table) for table in tables.values()}) > 1:
+    if len(tables) > 1 and len(set(map(len, tables.values()))) > 1:
         counts = ", ".join(f"{name} has {len(table):,}" for name, table in tables.items())
         raise ValueError(f"each input needs equally many samples, but {counts}")
     return tables
