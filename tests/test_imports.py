@@ -10,7 +10,7 @@ from convolt.tasks import TASKS
 
 ROOT = Path(convolt.__file__).parent
 ORDER = [
-    *("display", "errors", "findings", "storage", "machine"),
+    *("lazy", "display", "errors", "findings", "storage", "machine"),
     *("graph", "nn", "backends", "interchange", "tasks", "data", "migration", "archive"),
     *(
         "training",

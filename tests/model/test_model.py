@@ -33,6 +33,7 @@ def trained():
 
 def test_import_is_light():
     code = "import sys, convolt; convolt.__version__; assert 'numpy' not in sys.modules\n"
+    code += "import convolt.report.predictions; assert 'convolt.data.layouts' not in sys.modules\n"
     code += "convolt.Model\n"
     code += "assert not {'rich.console', 'matplotlib', 'jax', 'mpi4py'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -46,7 +46,7 @@ def predict(
     device: options.Device = "cpu",
 ) -> None:
     """Give the likeliest classes of each picture."""
-    from convolt.data import find_pictures
+    from convolt.data.files import find_pictures
     from convolt.report.predictions import classes_of, classify
     from convolt.report.sorting import Sorter
 

@@ -8,8 +8,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from convolt import graph, nn
-from convolt.data import Augmentation
-from convolt.data.augmentation import Draw
+from convolt.data.augmentation import Augmentation, Draw
 from convolt.errors import whole
 from convolt.graph import Shape, Value
 from convolt.model.several import changed, separated, spread
@@ -68,6 +67,11 @@ class Description:
     @cached_property
     def outputs(self) -> list[str]:
         return [name for name, _ in self.architecture.outputs]
+
+    def require_one_picture(self) -> None:
+        """Recipes, reports and commands take a model from one picture to one answer."""
+        if len(self.inputs) > 1 or len(self.outputs) > 1:
+            raise ValueError("the model has several inputs or outputs: use its Python methods")
 
     def named_tasks(self) -> Iterator[tuple[str, Task]]:
         return zip(self.outputs, self.tasks, strict=True)

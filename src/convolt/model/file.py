@@ -9,8 +9,8 @@ from typing import Any
 
 from convolt import nn
 from convolt.archive import open_archive, write_archive
-from convolt.data import ResizeRule
 from convolt.data.pixels import DEEP_WHITE, PixelFormat
+from convolt.data.resizing import ResizeRule
 from convolt.graph import Program, Value
 from convolt.model import experience
 from convolt.model.contents import Contents, new_state

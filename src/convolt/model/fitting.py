@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from convolt.backends.device import Arrays
-from convolt.data import Augmentation
+from convolt.data.augmentation import Augmentation
 from convolt.data.splits import TooFewPictures, hold_out, split
 from convolt.errors import choice, invalid
 from convolt.graph import Array

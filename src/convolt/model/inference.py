@@ -10,7 +10,7 @@ import numpy as np
 
 from convolt import nn
 from convolt.backends.device import Arrays
-from convolt.data import Augmentation
+from convolt.data.augmentation import Augmentation
 from convolt.data.memory import blocks
 from convolt.graph import Array, Program
 from convolt.model.description import TARGETS, Description, Supervised, augmented

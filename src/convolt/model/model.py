@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from convolt import backends, nn
 from convolt.backends.device import Arrays
-from convolt.data import Augmentation
+from convolt.data.augmentation import Augmentation
 from convolt.display.terminal import is_watched
 from convolt.errors import flag, invalid, whole
 from convolt.graph import Array, Program

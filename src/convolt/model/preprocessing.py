@@ -14,9 +14,9 @@ from PIL import Image
 
 from convolt import graph, nn
 from convolt.backends.device import Arrays
-from convolt.data import ResizeRule
 from convolt.data.decoding import read_batches, read_pictures, read_training_pictures
 from convolt.data.pixels import PIXEL_TYPES, UNDECIDED, PixelFormat
+from convolt.data.resizing import ResizeRule
 from convolt.errors import real_array
 from convolt.graph import Array, Shape
 from convolt.model.several import changed, separated, spread

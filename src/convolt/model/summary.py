@@ -9,7 +9,7 @@ import numpy as np
 
 from convolt import nn
 from convolt.backends import KernelTime
-from convolt.data import Augmentation
+from convolt.data.augmentation import Augmentation
 from convolt.display.tables import Table
 from convolt.graph import Array, Shape, Value, products
 from convolt.graph.value import ancestors

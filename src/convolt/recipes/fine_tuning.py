@@ -41,8 +41,7 @@ class FineTuning(Approach):
             self.description = f"Fine-tuning {name}, pretrained on ImageNet (weights: {licence})"
         else:
             self.base = _earlier(options.start)
-            if len(self.base.description.inputs) > 1 or len(self.base.description.outputs) > 1:
-                raise ValueError("a model with several inputs or outputs is fine-tuned with fit")
+            self.base.description.require_one_picture()
             self.rule = self.base.resize
             self.description = "Fine-tuning the earlier model"
             if survey.channels > self.base.input_shape[-1] == 1:

@@ -21,7 +21,6 @@ from convolt.display.text import printable, shortened
 from convolt.report import confusions, plots, tiles
 from convolt.report.figures import Figure
 from convolt.report.heat import grad_cam, spatial_layers
-from convolt.report.scoring import require_one_picture
 from convolt.storage import replacing
 from convolt.tasks.evaluation import title_of
 from convolt.tasks.exhibits import Answer, Chart, Confusion, Gallery, Ratings
@@ -55,7 +54,7 @@ def write_report(
     notes: Sequence[str] = (),
 ) -> None:
     """`evaluation` is what `model.evaluate` gave for these pictures, and `files` names them."""
-    require_one_picture(model)
+    model.description.require_one_picture()
     pictures = model.inputs(pictures)
     if len(pictures) != evaluation.count or len(files) not in (0, len(pictures)):
         raise ValueError(

@@ -10,9 +10,10 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from PIL import Image
 
-from convolt.data import ResizeRule, read_image, read_pictures
-from convolt.data.pictures import plain
+from convolt.data.decoding import read_pictures
+from convolt.data.pictures import plain, read_image
 from convolt.data.pixels import UNDECIDED
+from convolt.data.resizing import ResizeRule
 from convolt.display.text import shortened
 from convolt.errors import choice
 from convolt.report import tiles

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from convolt.data import stacked, stream_pictures
+from convolt.data.decoding import stream_pictures
 from convolt.data.pixels import UNDECIDED
+from convolt.data.resizing import stacked
 from convolt.model.model import UNFAMILIAR
-from convolt.report.scoring import require_one_picture
 
 if TYPE_CHECKING:
     from convolt.data.pictures import PathLike
@@ -54,7 +54,7 @@ class Prediction:
 
 
 def classes_of(model: Model) -> Array:
-    require_one_picture(model)
+    model.description.require_one_picture()
     if model.classes is None:
         raise ValueError(
             f"the model is no classifier (its loss is {model.loss}): use it from Python"

@@ -47,7 +47,7 @@ def score(
     model: Model, data: PathLike | Manifest, *, include_trained: bool = False, **options: Any
 ) -> Scored:
     """What `convolt evaluate` gives. `options` are those of `load_evaluation`."""
-    require_one_picture(model)
+    model.description.require_one_picture()
     classes = range(model.task.size) if model.classes is None else model.classes
     options = {"pixels": model.pixels or UNDECIDED, **options}
     options["task"] = options.get("task") or model.task.learns_from.task
@@ -71,8 +71,3 @@ def score(
             part = part.select(np.flatnonzero(~known))
         findings.append(Finding("duplicates", summary))
     return Scored(model.evaluate(part.pictures, part.targets, groups=part.groups), part, findings)
-
-
-def require_one_picture(model: Model) -> None:
-    if len(model.description.inputs) > 1 or len(model.description.outputs) > 1:
-        raise ValueError("the model has several inputs or outputs: use it from Python")

@@ -10,7 +10,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from convolt.data import PixelFormat, ResizeRule
+from convolt.data.pixels import PixelFormat
+from convolt.data.resizing import ResizeRule
 from convolt.errors import choice, whole
 from convolt.graph import Shape
 from convolt.model import Model
