@@ -15,7 +15,6 @@ from convolt.data import ResizeRule
 from convolt.data.memory import allocate
 from convolt.data.pictures import PathLike
 from convolt.data.workers import resize_arrays
-from convolt.display.text import lines
 from convolt.graph import Array, Shape
 from convolt.model import Model
 from convolt.zoo import pretrained
@@ -50,7 +49,7 @@ def extractors(
                 "The audit goes on without them, and so finds less in photos. "
                 "The options for these are --weights FILE and --scratch."
             )
-            warnings.warn(UserWarning(lines(error, advice)), stacklevel=3)
+            warnings.warn(f"{error} {advice}", stacklevel=3)
             source += ", since the pretrained weights could not be had"
     count = _FILTERS_BESIDE if chosen else _FILTERS_ALONE
     chosen.append(_patch_filters(pictures, count, seed, **placement))

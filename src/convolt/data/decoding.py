@@ -22,7 +22,7 @@ from convolt.data.pictures import PathLike
 from convolt.data.pixels import PIXEL_TYPES, UNDECIDED, PixelFormat
 from convolt.data.resizing import Picture, ResizeRule, stacked
 from convolt.data.workers import Batch, Decoded, decode, resize_arrays
-from convolt.findings import Finding
+from convolt.findings import Finding, some
 from convolt.graph import Array, Shape
 
 _HELD_BYTES = 2**28
@@ -277,4 +277,4 @@ def _findings(batches: Iterable[Batch]) -> list[Finding]:
 
 def _warn(findings: Iterable[Finding]) -> None:
     for finding in findings:
-        warnings.warn(str(finding), stacklevel=3)
+        warnings.warn(f"{finding.summary}: {some(finding.items)}".removesuffix(": "), stacklevel=3)

@@ -17,7 +17,8 @@ def printable(name: object) -> str:
 class Lines(str):
     """Printable text whose line breaks are Convolt's own. In any other text, they are a name's.
 
-    It stays `Lines` as the result of a `__str__` and as the message of an exception.
+    It stays `Lines` as the result of a `__str__` and as the message of an exception. Keep it out of
+    warnings, which other tools pass between processes as plain text.
     """
 
     def __str__(self) -> str:
