@@ -7,6 +7,8 @@ from PIL import Image
 
 from convolt.data import ResizeRule, picture_files, read_image, read_pictures, stream_pictures
 
+from needs import needs_links
+
 SHAPE = (6, 8, 3)
 
 
@@ -14,8 +16,14 @@ def test_folders_are_searched_without_their_litter(fill, tmp_path):
     fill("a/b", ".hidden", "__MACOSX/a", count=1)
     for name in ("a/._0.png", "a/Thumbs.db", "a/notes.txt", "a/Z.JPG"):
         (tmp_path / name).touch()
-    (tmp_path / "a/b/loop").symlink_to(tmp_path)
     assert picture_files(tmp_path) == [str(tmp_path / "a/Z.JPG"), str(tmp_path / "a/b/0.png")]
+
+
+@needs_links
+def test_a_link_to_a_folder_above_is_not_followed_again(save, tmp_path):
+    picture = save("a/0.png")
+    (tmp_path / "a/loop").symlink_to(tmp_path)
+    assert picture_files(tmp_path) == [str(picture)]
 
 
 def test_an_empty_folder_among_others_stops_nothing(tmp_path, save):
