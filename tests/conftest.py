@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -27,3 +28,9 @@ def python():
         return done.stdout.strip()
 
     return run
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ctrl_c_is_answered():
+    """A shell makes the jobs that it starts in the background ignore Ctrl-C."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
