@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from convolt import nn
 from convolt.data.pixels import DEEP_WHITE, PixelFormat
+from convolt.data.sketches import digests
 from convolt.errors import flag
 from convolt.graph import Array
 from convolt.tasks import task_for
@@ -66,8 +66,7 @@ def held_back(
 ) -> Array:
     """The rows that a run of version 1 held back, which its checkpoint does not list."""
     classes = np.unique(rows * 0 if strata is None else strata[rows], return_inverse=True)[1]
-    hashes = b"".join(hashlib.sha256(samples[row].tobytes()).digest()[:8] for row in rows)
-    for groups in (np.frombuffer(hashes, "<u8"), rows):
+    for groups in (digests(samples)[rows], rows):
         _, first, group = np.unique(groups, return_index=True, return_inverse=True)
         clear = np.setdiff1d(np.arange(len(first)), group[classes != classes[first][group]])
         drawn = np.random.default_rng(seed).permutation(np.sort(first[clear]))

@@ -52,10 +52,6 @@ def say(message: object, style: str | None = None) -> None:
         bar.refresh()
 
 
-def say_table(message: Table) -> None:
-    say(_fitted(message, sys.stderr))
-
-
 def complain(error: object) -> None:
     say(Lines(f"Error: {lines(error)}"), "red")
 
