@@ -17,12 +17,15 @@ from convolt.backends.cpu.target import default_target
 from convolt.backends.device import Device
 from convolt.graph import Array, Program
 
+PRECISIONS = ("float32", "mixed")
 MOST_THREADS = 1024
 GUARD_BYTES = 512
 
 
 class CpuDevice(Device):
-    def __init__(self, threads: int | None = None) -> None:
+    def __init__(self, threads: int | None = None, precision: str = "float32") -> None:
+        if precision not in PRECISIONS:
+            raise ValueError(f'on "cpu", precision is {" or ".join(PRECISIONS)}, not {precision!r}')
         if threads is not None and threads not in range(1, MOST_THREADS + 1):
             raise ValueError(f"threads must be from 1 to {MOST_THREADS}, not {threads!r}")
         self.threads = int(threads or machine.available_cores())

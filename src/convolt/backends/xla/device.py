@@ -25,8 +25,8 @@ class XlaDevice(Device):
     """All of JAX's local devices as one. Each has every variable, and a share of each batch."""
 
     def __init__(self, require_gpu: bool = False, precision: str = "float32") -> None:
-        if precision not in PRECISIONS:
-            raise ValueError(f"precision must be one of {', '.join(PRECISIONS)}, not {precision!r}")
+        if precision not in (known := (*PRECISIONS, "mixed")):
+            raise ValueError(f"precision must be one of {', '.join(known)}, not {precision!r}")
         try:
             devices = jax.local_devices(backend="gpu" if require_gpu else None)
         except RuntimeError as error:
@@ -34,7 +34,7 @@ class XlaDevice(Device):
                 f"JAX finds no {'GPU' if require_gpu else 'device'} ({error}). Check the driver "
                 'with nvidia-smi and pip install "jax[cuda12]", or use the device "cpu"'
             ) from error
-        self.precision = precision
+        self.precision = "bfloat16" if precision == "mixed" else precision
         self.mesh = Mesh(np.array(devices), ("rows",))
         self.replicated = NamedSharding(self.mesh, PartitionSpec())
         self.variables: Tensors = {}
