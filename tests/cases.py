@@ -91,6 +91,51 @@ def matmul(random):
     return lambda a, b: graph.matmul(a, b, transpose_a=flip_a, transpose_b=flip_b), a, b
 
 
+def stacks(random):
+    """Products of stacks, whose operands are views of every kind and may broadcast."""
+    stack = (pick(random, [BATCH, BATCH, 2]), *pick(random, [(), (3,), (2, 1)]))
+    rows, depth, columns = (pick(random, [*CHANNELS, 70]) for _ in range(3))
+    flips = {name: pick(random, [False, True]) for name in ("transpose_a", "transpose_b")}
+    first = int(stack[0] == BATCH)
+
+    def operand(matrix, flip):
+        own = pick(random, [stack, stack, stack, (), (*stack[:1], *[1] * len(stack[1:]))])
+        shape = (*own, *matrix[:: -1 if flip else 1])
+        kept = int(shape[0] == BATCH)
+        order = [*range(kept), *random.permutation(range(kept, len(shape))).tolist()]
+        moved = tuple(shape[axis] for axis in order)
+        joined = pick(random, [moved, (*moved[:kept], int(np.prod(moved[kept:])))])
+
+        def view(x):
+            x = graph.reshape(graph.narrow(x, -1, 1, joined[-1] + 1), moved)
+            return graph.transpose(x, np.argsort(order))
+
+        return view, (*joined[:-1], joined[-1] + 2)
+
+    (left, a), (right, b) = map(operand, [(rows, depth), (depth, columns)], flips.values())
+
+    def function(a, b):
+        product = graph.matmul(left(a), right(b), **flips)
+        *inner, last = range(first, product.ndim)
+        return graph.transpose(product, [*range(first), *inner[::-1], last]) + 1
+
+    return function, a, b
+
+
+def resampling(random):
+    size, channels = pair(random, 1, 12), pick(random, CHANNELS)
+    new = pick(random, [pair(random, 1, 20), (2 * size[0], 3 * size[1])])
+    method, picks = (
+        pick(random, ["nearest", "bilinear", "bicubic"]),
+        random.integers(channels, size=5),
+    )
+
+    def function(x):
+        return graph.resample(graph.resize(x, new, method), -1, picks)
+
+    return function, (BATCH, *size, channels)
+
+
 def random_shape(random):
     sizes = [pick(random, [1, 2, 5, 9]) for _ in range(random.integers(3))]
     return (*pick(random, [(BATCH,), (BATCH,), ()]), *sizes, pick(random, [*CHANNELS, 300]))
@@ -173,6 +218,7 @@ def tangle(random):
 
 
 KINDS = [conv, depthwise, winograd, pool, matmul, pointwise, reduction, rearrangement, tangle]
+KINDS += [stacks, resampling]
 
 
 def draw(kind, seed):

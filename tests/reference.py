@@ -3,7 +3,7 @@
 import numpy as np
 
 from convolt.backends import Device, Executable
-from convolt.graph import leaves, pointwise, pooling, products, shapes
+from convolt.graph import leaves, pointwise, pooling, products, resampling, shapes
 
 NEAR_TIE = 3e-6
 EXTREMES = pointwise.Pointwise("maximum"), pointwise.Pointwise("minimum")
@@ -129,11 +129,16 @@ def primitive(op, inputs, count):
             return np.concatenate(inputs, axis)
         case shapes.Gather(axis):
             return gather(*inputs, axis)
+        case resampling.Resample(axis):
+            lines = np.moveaxis(inputs[0], axis, -1)
+            return np.moveaxis((lines[..., op.indices] * op.weights).sum(-1), -1, axis)
         case shapes.Reduce(function, axes, keepdims):
             return getattr(np, function)(inputs[0], axes, keepdims=keepdims)
         case products.MatMul(transpose_a, transpose_b):
             a, b = inputs
-            return (a.T if transpose_a else a) @ (b.T if transpose_b else b)
+            return (a.swapaxes(-1, -2) if transpose_a else a) @ (
+                b.swapaxes(-1, -2) if transpose_b else b
+            )
         case products.Conv(window, groups):
             return conv(*inputs, window, groups)
         case products.ConvInputGradient(window, groups, shape):

@@ -121,10 +121,25 @@ def product(random, a, b, variable):
     return graph.conv(a, weights(random, variable, (*size, a.shape[3], filters)), window)
 
 
+def stack_product(random, a, b, variable):
+    if a.ndim < 3:
+        return a
+    flip = random.random() < 0.5
+    other = b if b.shape == a.shape else graph.exp(-a * a)
+    return graph.matmul(a, other, transpose_a=flip, transpose_b=not flip) / a.shape[-1 - flip]
+
+
+def resampling(random, a, b, variable):
+    axis, shape = any_axis(random, a), pair(random, 1, 4)
+    indices = random.integers((*a.shape, 1)[axis], size=shape)
+    return graph.resample(a, axis, indices, random.normal(size=shape) / 2)
+
+
 MOVES = [
     *[arithmetic] * 4,
     *[function_of_one, reduction, reshaping, pooling] * 2,
     *[pooling, transposition, broadcasting, narrowing, joining, product],
+    *[stack_product, resampling],
 ]
 
 

@@ -15,9 +15,10 @@ from convolt.graph.differentiation import composite, gradients, stop_gradient, w
 from convolt.graph.leaves import argument, batch_size, constant, row_numbers, rows, variable
 from convolt.graph.pointwise import cast, equal, exp, floor, log, maximum, minimum, sqrt, where
 from convolt.graph.pooling import average_pool, max_pool
-from convolt.graph.products import conv, matmul
+from convolt.graph.products import conv, conv_transpose, matmul
 from convolt.graph.program import Program
 from convolt.graph.random import fold_in, uniform
+from convolt.graph.resampling import resample, resize
 from convolt.graph.shapes import (
     broadcast,
     concat,
@@ -49,6 +50,7 @@ __all__ = [
     "concat",
     "constant",
     "conv",
+    "conv_transpose",
     "equal",
     "exp",
     "floor",
@@ -66,7 +68,9 @@ __all__ = [
     "reduce_max",
     "reduce_mean",
     "reduce_sum",
+    "resample",
     "reshape",
+    "resize",
     "row_numbers",
     "rows",
     "sqrt",

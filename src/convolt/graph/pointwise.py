@@ -63,7 +63,7 @@ class Pointwise(Op):
                 f"{self.function} takes operands that are all {' or all '.join(allowed)}, "
                 f"not {' and '.join(value.dtype for value in inputs)}: use cast()"
             )
-        shape = _broadcast_shapes(self.function, *(value.shape for value in inputs))
+        shape = broadcast_shapes(self.function, *(value.shape for value in inputs))
         return shape, "float32" if self.function in COMPARISONS else dtype
 
     def gradient(self, result: Value, upstream: Value, index: int) -> Value | None:
@@ -86,7 +86,7 @@ class Cast(Op):
 
 
 @lru_cache(maxsize=1024)
-def _broadcast_shapes(function: str, *operands: Shape) -> Shape:
+def broadcast_shapes(function: str, *operands: Shape) -> Shape:
     axes = [set(sizes) - {1} for sizes in zip_longest(*(s[::-1] for s in operands), fillvalue=1)]
     shape = tuple(min(sizes, default=1) for sizes in reversed(axes))
     if any(len(sizes) > 1 for sizes in axes) or BATCH in shape[1:]:

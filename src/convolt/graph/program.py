@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections import Counter
 from collections.abc import Callable, Container, Iterable, Mapping
 from functools import cached_property
 from typing import TypeVar
@@ -52,6 +53,12 @@ class Program:
     def updated(self) -> dict[str, Value]:
         """The updates, by the variable's name."""
         return {x.op.name: new for x, new in self.updates.items() if isinstance(x.op, Variable)}
+
+    @cached_property
+    def users(self) -> Counter[Value]:
+        """How often each value is read: by a node, as an output or as an update."""
+        sources = (source for node in self.nodes for source in node.inputs)
+        return Counter([*sources, *self.outputs.values(), *self.updates.values()])
 
     @cached_property
     def invariants(self) -> set[Value]:

@@ -144,7 +144,7 @@ def resized(shape: Shape, axis: int, size: int) -> Shape:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
-def _axis(x: Value, axis: int) -> int:
+def checked_axis(x: Value, axis: int) -> int:
     if not -x.ndim <= axis < x.ndim:
         raise GraphError(f"shape {show(x.shape)} has no axis {axis}")
     return axis % x.ndim
@@ -152,7 +152,7 @@ def _axis(x: Value, axis: int) -> int:
 
 def _axes(x: Value, axes: Axes) -> tuple[int, ...]:
     listed = range(x.ndim) if axes is None else axes if isinstance(axes, Sequence) else [axes]
-    return tuple(sorted({_axis(x, axis) for axis in listed}))
+    return tuple(sorted({checked_axis(x, axis) for axis in listed}))
 
 
 def reshape(x: Value, shape: Sequence[int]) -> Value:
@@ -170,11 +170,11 @@ def broadcast(x: Value, shape: Sequence[int]) -> Value:
 
 def narrow(x: Value, axis: int, start: int, stop: int) -> Value:
     """The elements from `start` up to `stop` along one axis."""
-    return Slice(_axis(x, axis), start, stop)(x)
+    return Slice(checked_axis(x, axis), start, stop)(x)
 
 
 def concat(values: Sequence[Value], axis: int = -1) -> Value:
-    return values[0] if len(values) == 1 else Concat(_axis(values[0], axis))(*values)
+    return values[0] if len(values) == 1 else Concat(checked_axis(values[0], axis))(*values)
 
 
 def pad(x: Value, axis: int, start: int, size: int, fill: float = 0) -> Value:
@@ -187,7 +187,7 @@ def pad(x: Value, axis: int, start: int, size: int, fill: float = 0) -> Value:
 
 
 def gather(x: Value, indices: Value, axis: int) -> Value:
-    return Gather(_axis(x, axis))(x, indices)
+    return Gather(checked_axis(x, axis))(x, indices)
 
 
 def reduce_sum(x: Value, axes: Axes = None, *, keepdims: bool = False) -> Value:

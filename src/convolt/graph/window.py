@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 from convolt.graph.value import GraphError, Shape, Value, format_shape, require_float
 
 Pair: TypeAlias = tuple[int, int]
-Padding: TypeAlias = Literal["same", "valid"] | Pair
+Padding: TypeAlias = Literal["same", "valid"] | Pair | tuple[Pair, Pair]
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,8 @@ class Window:
             if padding == "valid":
                 return 0, 0
             if padding != "same":
-                return padding[axis], padding[axis]
+                own = padding[axis]
+                return own if isinstance(own, tuple) else (own, own)
             last_start = (picture[axis] - 1) // stride[axis] * stride[axis]
             total = max(0, last_start + cls(size, stride, dilation).span(axis) - picture[axis])
             return total // 2, total - total // 2
@@ -55,6 +56,10 @@ class Window:
     def positions(self, axis: int, length: int) -> int:
         """How many places the window takes along an axis of this length."""
         return (length + sum(self.padding[axis]) - self.span(axis)) // self.stride[axis] + 1
+
+    def unread(self, axis: int, length: int) -> int:
+        """How many pixels, padding included, lie beyond the window's last place."""
+        return (length + sum(self.padding[axis]) - self.span(axis)) % self.stride[axis]
 
     def output_shape(self, x: Value, channels: int | None = None) -> Shape:
         require_float("a sliding window", x)

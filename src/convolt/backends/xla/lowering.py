@@ -20,6 +20,7 @@ from jax.typing import DTypeLike
 
 from convolt.backends.xla import windows, winograd
 from convolt.graph import BATCH, Program, Shape, Value, leaves, pointwise, pooling, products, shapes
+from convolt.graph.resampling import Resample
 
 Tensors: TypeAlias = dict[str, Array]
 
@@ -116,6 +117,9 @@ class StepLowering:
                 return jnp.concatenate(inputs, axis)
             case shapes.Gather(axis):
                 return jax.vmap(partial(jnp.take, axis=axis - 1, mode="clip"))(*inputs)
+            case Resample(axis) as op:
+                weights = op.weights.reshape(-1, op.taps, *[1] * (node.ndim - axis - 1))
+                return (inputs[0].take(op.indices, axis, mode="clip") * weights).sum(axis + 1)
             case shapes.Reduce("max", axes, keepdims):
                 return inputs[0].max(axes, keepdims=keepdims)
             case shapes.Reduce("sum", (1, 2)) if node.batched and inputs[0].ndim == 4:
@@ -156,8 +160,8 @@ class StepLowering:
 
         match node.op:
             case products.MatMul(transpose_a, transpose_b):
-                b = self._real(b) if node.inputs[1].batched else b
-                a, b = a.T if transpose_a else a, b.T if transpose_b else b
+                b = b if node.batched or not node.inputs[1].batched else self._real(b)
+                a, b = a.mT if transpose_a else a, b.mT if transpose_b else b
                 return jnp.matmul(a, b, precision=precision, preferred_element_type=jnp.float32)
             case products.Conv(window) if tiled:
                 return winograd.conv(a, b, window)

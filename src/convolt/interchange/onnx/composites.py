@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from convolt.graph import Array
 from convolt.interchange.onnx.builder import Builder, Tensor
 
 _ZERO, _HALF, _ONE, _ROOT_TWO, _SIX = (np.array(x, np.float32) for x in (0, 0.5, 1, 2**0.5, 6))
@@ -21,6 +22,17 @@ def _hard_sigmoid(onnx: Builder, x: Tensor) -> Tensor:
 def _gelu(onnx: Builder, x: Tensor) -> Tensor:
     twice_share = onnx.add("Add", onnx.add("Erf", onnx.add("Div", x, _ROOT_TWO)), _ONE)
     return onnx.add("Mul", onnx.add("Mul", x, twice_share), _HALF)
+
+
+RESIZE_MODES = {"upsample_nearest": "nearest", "upsample_bilinear": "linear"}
+
+
+def upsampled(onnx: Builder, x: Tensor, name: str, factors: Array) -> Tensor:
+    """Pictures with channels first. The second input, a region to crop, stays empty."""
+    settings, scales = {"mode": RESIZE_MODES[name]}, np.array([1, 1, *factors], np.float32)
+    if name == "upsample_nearest":  # The one form of it that all runtimes have.
+        settings |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    return onnx.add("Resize", x, np.zeros(0, np.float32), scales, **settings)
 
 
 COMPOSITES: dict[str, Callable[[Builder, Tensor, int], Tensor]] = {

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +20,10 @@ from onnx import helper
 from convolt.backends.device import Arrays
 from convolt.graph import Program, Window, leaves, pointwise, pooling, products, shapes
 from convolt.graph.differentiation import Composite
+from convolt.graph.resampling import Resample
 from convolt.graph.value import BATCH, Array, Shape, Value, ancestors
 from convolt.interchange.onnx.builder import Builder, Tensor, element_type
-from convolt.interchange.onnx.composites import COMPOSITES
+from convolt.interchange.onnx.composites import COMPOSITES, RESIZE_MODES, upsampled
 from convolt.storage import replacing
 
 _NCHW, _NHWC = (0, 3, 1, 2), (0, 2, 3, 1)
@@ -39,19 +41,23 @@ _OPERATORS = {
 
 
 def export(program: Program, variables: Arrays, metadata: Mapping[str, str], path: Path) -> None:
-    """Write a program that changes nothing. Its tables become inputs, of any batch size."""
+    model = to_proto(program, variables)
+    helper.set_model_props(model, dict(metadata))
+    with replacing(path) as temporary:
+        temporary.write_bytes(model.SerializeToString())
+
+
+def to_proto(program: Program, variables: Arrays) -> onnx.ModelProto:
+    """A program that changes nothing. Its tables become inputs, of any batch size."""
     if program.updates or program.arguments or not program.tables:
         raise ValueError("only a program with tables, and no updates or arguments, can be exported")
-    program = program.simplified(keep=COMPOSITES)
+    program = program.simplified(keep={*COMPOSITES, *RESIZE_MODES})
     lowering = _Lowering(program, variables)
-    model = lowering.onnx.model(
+    return lowering.onnx.model(
         [_described(name, x.shape, x.dtype) for name, x in program.tables.items()],
         [_described(name, x.shape, x.dtype) for name, x in program.outputs.items()],
         {name: lowering.tensor(x) for name, x in program.outputs.items()},
     )
-    helper.set_model_props(model, dict(metadata))
-    with replacing(path) as temporary:
-        temporary.write_bytes(model.SerializeToString())
 
 
 def _described(name: str, shape: Shape, dtype: str) -> onnx.ValueInfoProto:
@@ -94,19 +100,21 @@ class _Lowering:
             self.tensors[node, first] = self._primitive(node, first)
 
     def _suits_channels_first(self, node: Value) -> bool:
-        if isinstance(node.op, products.Conv | pooling.Pool):
+        if isinstance(node.op, products.Conv | products.ConvInputGradient | pooling.Pool):
+            return True
+        if isinstance(node.op, Composite) and node.op.name in RESIZE_MODES:
             return True
         if self.channels_first.isdisjoint(node.inputs):
             return False
         match node.op:
             case shapes.Reduce(_, axes, keepdims):
                 return (axes == (1, 2) and node.batched) or (keepdims and node.ndim == 4)
-            case shapes.Concat() | shapes.Slice():
+            case shapes.Concat() | shapes.Slice() | Resample():
                 return node.ndim == 4
             case shapes.Reshape():
                 return node.ndim in (2, 4) and _as_pictures(node) == _as_pictures(node.inputs[0])
             case products.MatMul(False, False):
-                return node in self.body
+                return node in self.body and node.ndim in (2, 4) and node.inputs[1].ndim == 2
         return isinstance(node.op, pointwise.Pointwise | Composite)
 
     def tensor(self, x: Value, channels_first: bool = False) -> Tensor:
@@ -124,19 +132,29 @@ class _Lowering:
             self.tensors[x, channels_first] = result
         return self.tensors[x, channels_first]
 
-    def _conv(self, x: Value, kernel: Value, window: Window, groups: int = 1) -> Tensor:
+    def _conv(
+        self, node: Value, window: Window, groups: int = 1, kind: str = "Conv", **settings: Any
+    ) -> Tensor:
+        x, kernel = node.inputs
         weights = self._reshape(self.tensor(kernel), _as_pictures(kernel))
         weights = self.onnx.add("Transpose", weights, perm=(3, 2, 0, 1))
-        settings = {"group": groups, "dilations": window.dilation, **_geometry(window)}
-        return self.onnx.add("Conv", self.tensor(x, True), weights, **settings)
+        settings |= {"group": groups, "dilations": window.dilation, **_geometry(window)}
+        return self.onnx.add(kind, self.tensor(x, True), weights, **settings)
 
     def _primitive(self, node: Value, channels_first: bool) -> Tensor:
         add = self.onnx.add
         match node.op:
             case products.Conv(window, groups):
-                return self._conv(node.inputs[0], node.inputs[1], window, groups)
+                return self._conv(node, window, groups)
+            case products.ConvInputGradient(window, groups, shape):
+                unread = [window.unread(axis, shape[axis + 1]) for axis in (0, 1)]
+                return self._conv(node, window, groups, "ConvTranspose", output_padding=unread)
+            case Composite(name) if name in RESIZE_MODES:
+                x = node.inputs[1]
+                factors = np.divide(node.shape[1:3], x.shape[1:3])
+                return upsampled(self.onnx, self.tensor(x, True), name, factors)
             case products.MatMul() if channels_first:
-                return self._conv(node.inputs[0], node.inputs[1], Window((1, 1)))
+                return self._conv(node, Window((1, 1)))
         inputs = [self.tensor(x, channels_first) for x in node.inputs]
         place = _NHWC if channels_first else range(max((x.ndim for x in node.inputs), default=0))
         match node.op:
@@ -180,9 +198,12 @@ class _Lowering:
                 listed = _integers(*(place[axis] for axis in axes))
                 return add(f"Reduce{function.title()}", *inputs, listed, keepdims=int(keepdims))
             case products.MatMul(transpose_a, transpose_b):
-                flags = (transpose_a, transpose_b)
-                pairs = zip(inputs, flags, strict=True)
-                return add("MatMul", *(add("Transpose", x) if flag else x for x, flag in pairs))
+                for i in np.flatnonzero([transpose_a, transpose_b]):
+                    *stack, rows, columns = range(node.inputs[i].ndim)
+                    inputs[i] = add("Transpose", inputs[i], perm=[*stack, columns, rows])
+                return add("MatMul", *inputs)
+            case Resample() as op:
+                return self._resampled(inputs[0], op, place[op.axis], node.ndim)
             case pooling.Pool("max", window):
                 return add("MaxPool", *inputs, **_geometry(window))
             case pooling.Pool(function, window):
@@ -207,6 +228,15 @@ class _Lowering:
                 return self._cast(add("BitShift", *unsigned, direction="RIGHT"), "int32")
         result = add(_OPERATORS.get(function, function.title()), *operands)
         return self._cast(result, "float32") if function in pointwise.COMPARISONS else result
+
+    def _resampled(self, x: Tensor, op: Resample, axis: int, axes: int) -> Tensor:
+        add, lined_up = self.onnx.add, (-1, *[1] * (axes - axis - 1))
+        terms = []
+        for indices, weights in zip(op.indices.T, op.weights.T, strict=True):
+            picked = add("Gather", x, indices.astype(np.int64), axis=axis)
+            plain = (weights == 1).all()
+            terms.append(picked if plain else add("Mul", picked, weights.reshape(lined_up)))
+        return reduce(partial(add, "Add"), terms)
 
     def _summed(self, pooled: Tensor, function: str, size: Shape) -> Tensor:
         """ONNX pools by averaging, where the graph sums."""

@@ -1,4 +1,4 @@
-"""Kernels that only move data: picking rows, gathering, filling borders and packing weights."""
+"""Kernels that only move data: picking, resampling, filling borders and packing matrices."""
 
 from __future__ import annotations
 
@@ -6,7 +6,14 @@ import math
 from dataclasses import dataclass
 
 from convolt.backends.cpu.codegen.registers import Pointer, Register
-from convolt.backends.cpu.ir.sizes import ceil_div, next_power_of_two, offset_of, shards_used
+from convolt.backends.cpu.ir.sizes import (
+    Extent,
+    ceil_div,
+    next_power_of_two,
+    offset_of,
+    shards_used,
+    strides_of,
+)
 from convolt.backends.cpu.kernels.base import Kernel, KernelEmitter, KernelOp, combine
 from convolt.graph import Shape
 
@@ -59,6 +66,32 @@ class TakeAlong(KernelOp):
             line = sample * outer + place
             target = result + (line * picks + pick) * inner
             copy(e, source + (line * self.length + index) * inner, target, inner)
+
+
+@dataclass(frozen=True)
+class ResampleKernel(KernelOp):
+    """Inputs: an array with `length` elements along `axis`; each result's indices and weights."""
+
+    axis: int
+    length: int
+    taps: int
+
+    title = "resample"
+
+    def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
+        source, indices, weights, result = buffers
+        shape = self.results[0][0]
+        size, inner = shape[self.axis], math.prod(shape[self.axis + 1 :])
+        with e.share([Extent.of(*shape[: self.axis]).at(e.count), size]) as (line, place):
+            for start, count in e.spans(inner, 4 * e.target.lanes):
+                lanes = next_power_of_two(count)
+                total = e.local(e.constant(0, lanes=lanes))
+                with e.loop(self.taps) as tap:
+                    index = (indices + place * self.taps + tap).load().convert("sext", "i64")
+                    weight = (weights + place * self.taps + tap).broadcast(lanes)
+                    read = source + (line * self.length + index) * inner + start
+                    total.set(read.load(lanes, count).multiply_add(weight, total.get()))
+                (result + (line * size + place) * inner + start).store(total.get(), count)
 
 
 @dataclass(frozen=True)
@@ -126,10 +159,12 @@ class Pack(KernelOp):
     title = "pack"
 
     def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
-        source, result = buffers
+        self.write(e, buffers[0], buffers[1], shared=True)
+
+    def write(self, e: KernelEmitter, source: Pointer, result: Pointer, *, shared: bool) -> None:
         groups, panels, taps, depth, width = self.layout
-        side = e.target.lanes
-        with e.share([groups, taps, ceil_div(depth, side), panels]) as (group, tap, block, panel):
+        side, loops = e.target.lanes, e.share if shared else e.nest
+        with loops([groups, taps, ceil_div(depth, side), panels]) as (group, tap, block, panel):
             corner = [group, tap, block * side, panel * width]
             origin = source + self.offset + offset_of(corner, self.strides)
             target = result + (((group * panels + panel) * taps + tap) * depth + corner[2]) * width
@@ -148,6 +183,23 @@ class Pack(KernelOp):
         side = next_power_of_two(max(height, width))
         lines = [(square + column * across).load(side, height) for column in range(width)]
         return _transposed(lines + [lines[0].like(0)] * (side - width))[:height]
+
+
+@dataclass(frozen=True)
+class PackStack(KernelOp):
+    """Packs each matrix of a stack. `strides` are the source's, for the axes of the stack."""
+
+    strides: Shape
+    pack: Pack
+
+    title = "pack"
+
+    def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
+        shape, axes = self.results[0][0], len(self.strides)
+        with e.share([Extent.of(size).at(e.count) for size in shape[:axes]]) as place:
+            source = buffers[0] + offset_of(place, self.strides)
+            result = buffers[1] + offset_of(place, strides_of(shape)[:axes])
+            self.pack.write(e, source, result, shared=False)
 
 
 def _transposed(lines: list[Register]) -> list[Register]:

@@ -50,18 +50,19 @@ class DirectLowering:
     fixed_weights: bool
 
     def matmul(self, op: MatMul, a: Value, b: Value, shape: Shape) -> Value:
-        rows, columns = shape
-        depth = a.shape[not op.transpose_a]
-        down, along = (1, rows) if op.transpose_a else (depth, 1)
+        """`b` is one matrix. If `a` is a stack, all its axes but the last are rows."""
+        depth, columns = b.shape[op.transpose_b], shape[-1]
+        *down, along = (1, shape[0]) if op.transpose_a else strides_of(a.shape)
+        steps = zip(shape, down, strides_of(shape), strict=False)
+        rows = tuple(Axis.of(size, a=in_a, c=in_c) for size, in_a, in_c in steps)
 
         def describe(weights: _Strides) -> list[Contraction]:
-            inner = Axis.of(depth, along, weights.depth)
-            return [Contraction((Axis.of(rows, a=down, c=columns),), (inner,), columns)]
+            return [Contraction(rows, (Axis.of(depth, along, weights.depth),), columns)]
 
         if b.batched:
             products = tuple(describe(_Strides(0, 0, 0, columns)))
             return Product(floats(shape), "weight gradient", products)(a, b)
-        changing = op.transpose_b and a.batched and not self.fixed_weights
+        changing = op.transpose_b and a.shape[:-1] == (BATCH,) and not self.fixed_weights
         if changing and cost.forms.transposes_samples(self.batch, depth, columns, self.target):
             # a · bᵀ = (b · aᵀ)ᵀ, in which the weights are read as they lie.
             samples = _transposed(a, self.batch, depth, (depth, self.batch))

@@ -8,13 +8,15 @@ from convolt.backends.cpu.kernels import moves
 from convolt.backends.cpu.lowering.direct import DirectLowering
 from convolt.backends.cpu.lowering.layout import Filters
 from convolt.backends.cpu.lowering.pooling import PoolLowering
+from convolt.backends.cpu.lowering.stacks import stack_product
 from convolt.backends.cpu.lowering.winograd import WinogradLowering
 from convolt.backends.cpu.target import Target
 from convolt.graph import Program, Shape, Value
 from convolt.graph.leaves import NamedLeaf, Rows, Variable
 from convolt.graph.pooling import Pool, PoolGradient
 from convolt.graph.products import Conv, ConvInputGradient, ConvKernelGradient, ConvOp, MatMul
-from convolt.graph.shapes import Gather, Reduce
+from convolt.graph.resampling import Resample
+from convolt.graph.shapes import Gather, Reduce, Transpose
 
 
 class TableAddress(NamedLeaf):
@@ -28,7 +30,7 @@ def lower(program: Program, batch: int, target: Target) -> Program:
 class _Lowering:
     def __init__(self, program: Program, batch: int, target: Target) -> None:
         self.batch, self.target = batch, target
-        self.fixed = program.invariants
+        self.fixed, self.users = program.invariants, program.users
         self.new = {x: x for x in program.nodes if isinstance(x.op, Variable)}
         self.pooling = PoolLowering(program)
         self.input_gradients = {
@@ -52,6 +54,17 @@ class _Lowering:
                 return moves.TakeAlong(results, axis, x.shape[axis])(*inputs)
             case Reduce(function, axes), (x,) if self._reduces_by_lines(x, axes):
                 return node.op(Reduce(function, (2,), keepdims=True)(x))
+            case Resample() as op, (x,):
+                taps = graph.constant(op.indices, "int32"), graph.constant(op.weights)
+                return moves.ResampleKernel(results, op.axis, x.shape[op.axis], op.taps)(x, *taps)
+            case MatMul() as op, (_, b) if b.ndim > 2:
+                return stack_product(op, inputs, range(b.ndim), self.batch, self.target)
+            case Transpose(axes), _ if axes[-1:] == (len(axes) - 1,):
+                # A product of stacks that nothing else reads writes its result in the new order.
+                (x,) = node.inputs
+                if isinstance(x.op, MatMul) and x.inputs[1].ndim > 2 and self.users[x] == 1:
+                    operands = [self.new[operand] for operand in x.inputs]
+                    return stack_product(x.op, operands, axes, self.batch, self.target)
             case MatMul() as op, (a, b):
                 return direct.matmul(op, a, b, node.shape)
             case Conv() as op, (x, kernel):

@@ -15,8 +15,8 @@ from convolt.backends.cpu.lowering.layout import AsBytes, Tap, padded, unpadded
 from convolt.graph import Program, Value, Window
 from convolt.graph.pointwise import Pointwise
 from convolt.graph.pooling import Pool, PoolGradient
+from convolt.graph.resampling import repeated
 from convolt.graph.value import ancestors
-from convolt.graph.window import Pair
 
 
 class PoolLowering:
@@ -44,27 +44,19 @@ class PoolLowering:
         function, window = op.function, op.window
         _, *winners = self.forward(Pool(function, window), source, x)
         shape = padded(x, window.padding).shape
-        repeated = _repeated(upstream, window.size)
-        if window.stride == window.size and repeated.shape == shape == x.shape:
+        spread = repeated(upstream, window.size)
+        if window.stride == window.size and spread.shape == shape == x.shape:
             # Windows that tile the pictures make it pointwise.
             if not winners:
-                return repeated
+                return spread
             taps = np.arange(math.prod(window.size)).reshape(*window.size, 1)
             numbers = graph.constant(np.tile(taps, (*upstream.shape[1:3], 1)), "int32")
-            won = graph.cast(_repeated(winners[0], window.size), "int32") == numbers
-            return graph.where(won, repeated, 0)
+            won = graph.cast(repeated(winners[0], window.size), "int32") == numbers
+            return graph.where(won, spread, 0)
         unpool = pooling.UnpoolKernel(
             floats(shape), function, window.size, window.stride, shape, upstream.shape
         )
         return unpadded(unpool(upstream, *winners), window.padding)
-
-
-def _repeated(x: Value, size: Pair) -> Value:
-    """Each pixel fills a window. Loops read this in place, so un-pooling needs no memory."""
-    batch, height, width, channels = x.shape
-    x = graph.reshape(x, (batch, height, 1, width, 1, channels))
-    x = graph.broadcast(x, (batch, height, size[0], width, size[1], channels))
-    return graph.reshape(x, (batch, height * size[0], width * size[1], channels))
 
 
 def _by_kernel(function: str, window: Window, x: Value, with_winners: bool) -> list[Value]:
