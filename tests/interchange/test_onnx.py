@@ -4,6 +4,7 @@ import runpy
 from collections import Counter
 from pathlib import Path
 
+import cases
 import numpy as np
 import onnx
 import onnxruntime
@@ -77,6 +78,17 @@ def path(tmp_path):
         nn.Residual([nn.Conv(3, 3, stride=2)], [nn.Conv(3, 1, stride=2)], activation="relu"),
         nn.Concat([], [nn.Conv(3, 3)], [nn.MaxPool(3, stride=1, padding="same")]),
         nn.SqueezeExcite(),
+        nn.Conv(3, 3, padding=((0, 1), (2, 0))),
+        nn.ConvTranspose(5, 3, stride=2),
+        nn.ConvTranspose(6, (2, 3), stride=(3, 2), padding=1, output_padding=1, groups=2),
+        nn.ConvTranspose(2, 1, stride=2),
+        nn.Upsample(),
+        nn.Upsample((3, 2), "bilinear"),
+        nn.Upsample(2, "bicubic"),
+        nn.LayerNorm(),
+        nn.GroupNorm(2, activation="relu"),
+        nn.Attention(2),
+        nn.Dense(3, flatten=False),
     ],
     ids=str,
 )
@@ -154,6 +166,20 @@ def test_the_primitives_of_users_own_layers_match(path):
     }
     pictures = np.random.default_rng(0).normal(size=(3, 5, 4, 3)).astype("float32")
     check(path, graph.Program(outputs), pictures)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("kind", [cases.stacks, cases.resampling], ids=lambda x: x.__name__)
+def test_products_of_stacks_and_resampling_match(kind, seed, path):
+    (function, *shapes), _, _ = cases.draw(kind, seed)
+    x = np.random.default_rng(seed).normal(size=(3, 10**5)).astype("float32")
+    rows = graph.rows("x", x.shape[1:])
+
+    def operand(shape):
+        source = rows if graph.BATCH in shape else graph.reduce_sum(rows, 0)
+        return graph.reshape(graph.narrow(source, -1, 0, abs(np.prod(shape)).item()), shape)
+
+    check(path, graph.Program({"y": function(*map(operand, shapes))}), x)
 
 
 def test_a_training_program_is_refused(path):

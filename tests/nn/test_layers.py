@@ -3,20 +3,28 @@ import pytest
 
 from convolt.nn import (
     Activation,
+    Attention,
     AvgPool,
     BatchNorm,
     Block,
+    ClassToken,
     Concat,
     Conv,
+    ConvTranspose,
     Dense,
     Dropout,
     Flatten,
     GlobalAvgPool,
     GlobalMaxPool,
+    GroupNorm,
+    LayerNorm,
+    LayerScale,
     MaxPool,
+    Patches,
     Residual,
     Scale,
     SqueezeExcite,
+    Upsample,
 )
 
 PICTURE = (7, 6, 4)
@@ -42,6 +50,23 @@ CASES = [
     (Concat([], [Conv(3, 1)], [MaxPool(3, stride=1, padding=1)]), PICTURE, (7, 6, 11)),
     (Block([Dense(4), Activation("softplus")]), (3,), (4,)),
     (SqueezeExcite(3, activation="silu"), PICTURE, PICTURE),
+    (Conv(3, 3, padding=((0, 1), (2, 2))), PICTURE, (6, 8, 3)),
+    (Dense(5, flatten=False), PICTURE, (7, 6, 5)),
+    (ConvTranspose(3, 3, stride=2), PICTURE, (14, 12, 3)),
+    (
+        ConvTranspose(6, 3, stride=2, padding=1, output_padding=(1, 0), groups=2),
+        PICTURE,
+        (14, 11, 6),
+    ),
+    (ConvTranspose(2, 2, padding="valid", dilation=3), PICTURE, (10, 9, 2)),
+    (Upsample(), PICTURE, (14, 12, 4)),
+    (Upsample((1, 3), "bilinear"), PICTURE, (7, 18, 4)),
+    (LayerNorm(activation="gelu"), PICTURE, PICTURE),
+    (GroupNorm(2), PICTURE, PICTURE),
+    (GroupNorm(2), (6,), (6,)),
+    (Attention(2), PICTURE, PICTURE),
+    (Patches(4, 2, 3), (4, 8, 3), (9, 4)),
+    (Block([LayerScale(0.5), ClassToken()]), (5, 4), (4,)),
 ]
 
 

@@ -2,6 +2,7 @@
 
 from convolt.nn.activations import ACTIVATIONS, activate, register_activation
 from convolt.nn.architecture import Architecture
+from convolt.nn.attention import Attention, ClassToken, LayerScale, Patches
 from convolt.nn.batch_norm import BatchNorm
 from convolt.nn.blocks import Block, Concat, Residual, SqueezeExcite
 from convolt.nn.inputs import Normalization, unit_pixels
@@ -15,8 +16,10 @@ from convolt.nn.layers import (
     GlobalAvgPool,
     GlobalMaxPool,
     MaxPool,
+    NoHead,
     Scale,
 )
+from convolt.nn.loss_names import as_loss
 from convolt.nn.losses import (
     BinaryCrossEntropy,
     ClassLoss,
@@ -24,13 +27,14 @@ from convolt.nn.losses import (
     Hinge,
     Loss,
     MeanSquaredError,
-    as_loss,
     log_softmax,
     softmax,
 )
 from convolt.nn.merging import Add, Concatenate, Multiply
+from convolt.nn.normalization import GroupNorm, LayerNorm
 from convolt.nn.optimizer import STATE_PREFIX, Optimizer, Step
 from convolt.nn.optimizers import SGD, AdaDelta, AdaGrad, Adam, AdamW, Muon, RMSProp, as_optimizer
+from convolt.nn.pixel_losses import Dice, PixelCrossEntropy, PixelLoss
 from convolt.nn.registry import describe, restore
 from convolt.nn.schedules import Constant, Cosine, LinearDecay, OneCycle, Schedule, StepDecay
 from convolt.nn.symbols import Input
@@ -46,6 +50,7 @@ from convolt.nn.tracing import (
     is_within,
     trace,
 )
+from convolt.nn.upsampling import ConvTranspose, Upsample
 
 __all__ = [
     "ACTIVATIONS",
@@ -59,25 +64,32 @@ __all__ = [
     "AdamW",
     "Add",
     "Architecture",
+    "Attention",
     "AvgPool",
     "BatchNorm",
     "BinaryCrossEntropy",
     "Block",
     "ClassLoss",
+    "ClassToken",
     "Concat",
     "Concatenate",
     "Constant",
     "Conv",
+    "ConvTranspose",
     "Cosine",
     "CrossEntropy",
     "Dense",
+    "Dice",
     "Dropout",
     "Flatten",
     "GlobalAvgPool",
     "GlobalMaxPool",
+    "GroupNorm",
     "Hinge",
     "Input",
     "Layer",
+    "LayerNorm",
+    "LayerScale",
     "LinearDecay",
     "Loss",
     "MaxPool",
@@ -85,9 +97,13 @@ __all__ = [
     "Merge",
     "Multiply",
     "Muon",
+    "NoHead",
     "Normalization",
     "OneCycle",
     "Optimizer",
+    "Patches",
+    "PixelCrossEntropy",
+    "PixelLoss",
     "RMSProp",
     "Residual",
     "Scale",
@@ -98,6 +114,7 @@ __all__ = [
     "StepDecay",
     "Trace",
     "TracedLayer",
+    "Upsample",
     "Weight",
     "activate",
     "as_loss",

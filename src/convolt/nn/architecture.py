@@ -11,7 +11,7 @@ from convolt import graph
 from convolt.errors import invalid, suggestion
 from convolt.graph import Value
 from convolt.nn.inputs import InputNode
-from convolt.nn.layers import Conv, Dense
+from convolt.nn.layers import Conv, Dense, NoHead
 from convolt.nn.registry import Component, each, instance
 from convolt.nn.tracing import LOOKAHEAD, Layer, Scope, Trace, checked_name, unique_names
 
@@ -97,11 +97,11 @@ class Architecture(Component):
 
     @property
     def head(self) -> Node:
-        """The last Dense or Conv on the way to the first output."""
+        """The last Dense, Conv or NoHead on the way to the first output."""
         wanted = {self.outputs[0][1]}
         for node in reversed(self.nodes):
             if node.name in wanted:
-                if isinstance(node.layer, Dense | Conv):
+                if isinstance(node.layer, Dense | Conv | NoHead):
                     return node
                 wanted.update(node.sources)
         raise ValueError("the model has no head: none of its own layers is a Dense or a Conv")
@@ -116,8 +116,9 @@ class Architecture(Component):
 
     def with_head(self, outputs: int) -> Self:
         head = self.head
-        size: dict[str, Any] = {"units" if isinstance(head.layer, Dense) else "filters": outputs}
-        layer = replace(head.layer, **size)
+        old = Dense(1, name=head.layer.name) if isinstance(head.layer, NoHead) else head.layer
+        size: dict[str, Any] = {"units" if isinstance(old, Dense) else "filters": outputs}
+        layer = replace(old, **size)
         nodes = (replace(x, layer=layer) if x.owner == head.owner else x for x in self.nodes)
         return replace(self, nodes=tuple(nodes))
 

@@ -17,14 +17,38 @@ from convolt.nn.registry import optional
 from convolt.nn.tracing import Layer, Scope
 
 Size: TypeAlias = int | Pair
+PaddingLike: TypeAlias = str | Size | tuple[Pair, Pair]
 
 MAX_WINDOW = 2**16
 
 _checked_init = optional(partial(choice, options=INITIALIZERS))
 
 
+class _Weighted(Layer):
+    """What convolutions and dense layers share."""
+
+    bias: bool
+    activation: ActivationLike
+    init: str | None
+
+    def initializer(self, scope: Scope, groups: int = 1) -> Initializer:
+        """The one asked for, or else one that suits the activation which the output will meet."""
+        if self.init == "identity":
+            return partial(initializers.identity, groups=groups)
+        if self.init:
+            return INITIALIZERS[self.init]
+        later = next((x for x in scope.following if not isinstance(x, Pooling | Dropout)), None)
+        activation = self.activation or (later.function if isinstance(later, Activation) else None)
+        return initializers.he if is_rectifier(activation) else initializers.lecun
+
+    def finish(self, product: Value, scope: Scope) -> Value:
+        if self.bias:
+            product = product + scope.weight("bias", product.shape[-1:])
+        return activate(self.activation, product)
+
+
 @dataclass(frozen=True)
-class Conv(Layer):
+class Conv(_Weighted):
     """Convolution. Sizes, strides and dilations are an integer, or (height, width).
 
     Args:
@@ -32,7 +56,7 @@ class Conv(Layer):
         size: that of each filter's window.
         stride: how far the window moves at a time.
         padding: "same" keeps the picture's size at stride 1, "valid" adds nothing, and an integer
-            adds so many zeros on each side.
+            adds so many zeros on each side. ((top, bottom), (left, right)) gives each its own.
         dilation: the distance between the pixels that a window reads.
         groups: each filter sees only its group's channels. One for each channel is depthwise.
         bias: whether each filter adds a number of its own.
@@ -45,7 +69,7 @@ class Conv(Layer):
     size: Size
     _: KW_ONLY
     stride: Size = 1
-    padding: str | Size = "same"
+    padding: PaddingLike = "same"
     dilation: Size = 1
     groups: int = 1
     bias: bool = True
@@ -53,42 +77,66 @@ class Conv(Layer):
     init: str | None = None
 
     def __post_init__(self) -> None:
-        self.check(filters=whole, size=_size, stride=_size, padding=_padding, dilation=_size)
+        self.check(
+            filters=whole,
+            size=checked_size,
+            stride=checked_size,
+            padding=_padding,
+            dilation=checked_size,
+        )
         self.check(groups=whole, bias=flag, activation=checked_activation, init=_checked_init)
         if self.filters % self.groups:
-            raise invalid("Conv: groups", self.groups, f"a divisor of its {self.filters} filters")
+            what = f"{type(self).__name__}: groups"
+            raise invalid(what, self.groups, f"a divisor of its {self.filters} filters")
 
     def forward(self, x: Value, scope: Scope) -> Value:
-        window = _window(x, self.size, self.stride, self.padding, self.dilation)
-        channels, left_over = divmod(x.shape[3], self.groups)
-        if left_over:
-            raise GraphError(f"groups={self.groups} does not divide {x.shape[3]} input channels")
-        shape = (*window.size, channels, self.filters)
-        kernel = scope.weight("kernel", shape, _initializer(self, scope, self.groups))
-        return _finish(self, graph.conv(x, kernel, window, self.groups), scope)
+        window = self.window(picture_size(x))
+        shape = (*window.size, self.group_inputs(x), self.filters)
+        kernel = scope.weight("kernel", shape, self.initializer(scope, self.groups))
+        return self.finish(graph.conv(x, kernel, window, self.groups), scope)
+
+    def window(self, picture: Pair) -> Window:
+        return _window(picture, self.size, self.stride, self.padding, self.dilation)
+
+    def group_inputs(self, x: Value) -> int:
+        if x.shape[-1] % self.groups:
+            raise GraphError(f"groups={self.groups} does not divide {x.shape[-1]} input channels")
+        return x.shape[-1] // self.groups
 
 
 @dataclass(frozen=True)
-class Dense(Layer):
-    """Every input to every output. Pictures are flattened first.
+class Dense(_Weighted):
+    """Every input to every output.
 
     Args:
         units: how many numbers it gives.
+        flatten: whether it takes each sample whole. If not, it takes each pixel or token alone.
         bias, activation, init: as in `Conv`.
     """
 
     units: int
     _: KW_ONLY
+    flatten: bool = True
     bias: bool = True
     activation: ActivationLike = None
     init: str | None = None
 
     def __post_init__(self) -> None:
         self.check(units=whole, bias=flag, activation=checked_activation, init=_checked_init)
+        self.check(flatten=flag)
 
     def forward(self, x: Value, scope: Scope) -> Value:
-        kernel = scope.weight("kernel", (x.size, self.units), _initializer(self, scope))
-        return _finish(self, graph.matmul(flatten(x), kernel), scope)
+        x = flatten(x) if self.flatten else x
+        kernel = scope.weight("kernel", (x.shape[-1], self.units), self.initializer(scope))
+        return self.finish(graph.matmul(x, kernel), scope)
+
+
+@dataclass(frozen=True)
+class NoHead(Layer):
+    """Ends a network that gives features. It passes them on, until `with_head` replaces it."""
+
+    def forward(self, x: Value, scope: Scope) -> Value:
+        return x
 
 
 @dataclass(frozen=True)
@@ -104,13 +152,13 @@ class Pooling(Layer):
     size: Size
     _: KW_ONLY
     stride: Size | None = None
-    padding: str | Size = "valid"
+    padding: PaddingLike = "valid"
 
     def __post_init__(self) -> None:
-        self.check(size=_size, stride=optional(_size), padding=_padding)
+        self.check(size=checked_size, stride=optional(checked_size), padding=_padding)
 
     def window(self, x: Value) -> Window:
-        return _window(x, self.size, self.stride or self.size, self.padding)
+        return _window(picture_size(x), self.size, self.stride or self.size, self.padding)
 
 
 @dataclass(frozen=True)
@@ -134,7 +182,7 @@ class GlobalMaxPool(Layer):
     """Each channel's largest value in the whole picture."""
 
     def forward(self, x: Value, scope: Scope) -> Value:
-        return flatten(graph.max_pool(x, Window(_picture_size(x))))
+        return flatten(graph.max_pool(x, Window(picture_size(x))))
 
 
 @dataclass(frozen=True)
@@ -142,7 +190,7 @@ class GlobalAvgPool(Layer):
     """Each channel's mean over the whole picture."""
 
     def forward(self, x: Value, scope: Scope) -> Value:
-        _picture_size(x)
+        picture_size(x)
         return graph.reduce_mean(x, (1, 2))
 
 
@@ -202,45 +250,32 @@ def flatten(x: Value) -> Value:
     return graph.reshape(x, (BATCH, x.size))
 
 
-def _size(what: str, value: Any, minimum: int = 1) -> Size:
+def checked_size(what: str, value: Any, minimum: int = 1) -> Size:
     height, width = pair(what, value, minimum)
     if max(height, width) > MAX_WINDOW:
         raise invalid(what, value, f"at most {MAX_WINDOW}")
     return height if height == width else (height, width)
 
 
-def _padding(what: str, value: Any) -> str | Size:
+def _padding(what: str, value: Any) -> PaddingLike:
     if isinstance(value, str):
         return choice(what, value, ("same", "valid"))
-    return _size(what, value, minimum=0)
+    match value:
+        case [[_, _] as down, [_, _] as across]:
+            return both(checked_size(what, down, 0)), both(checked_size(what, across, 0))
+    return checked_size(what, value, minimum=0)
 
 
-def _picture_size(x: Value) -> Pair:
+def picture_size(x: Value) -> Pair:
     if x.ndim != 4:
         raise GraphError(f"it takes pictures (N, H, W, C), not {format_shape(x.shape)}")
     return x.shape[1], x.shape[2]
 
 
-def _window(x: Value, size: Size, stride: Size, padding: Any, dilation: Size = 1) -> Window:
-    def both(value: Size) -> Pair:
-        return value if isinstance(value, tuple) else (value, value)
+def both(value: Size) -> Pair:
+    return value if isinstance(value, tuple) else (value, value)
 
+
+def _window(picture: Pair, size: Size, stride: Size, padding: Any, dilation: Size = 1) -> Window:
     rule: Padding = padding if padding in ("same", "valid") else both(padding)
-    return Window.over(_picture_size(x), both(size), both(stride), both(dilation), rule)
-
-
-def _initializer(layer: Conv | Dense, scope: Scope, groups: int = 1) -> Initializer:
-    """The one asked for, or else one that suits the activation which the output will meet."""
-    if layer.init == "identity":
-        return partial(initializers.identity, groups=groups)
-    if layer.init:
-        return INITIALIZERS[layer.init]
-    later = next((x for x in scope.following if not isinstance(x, Pooling | Dropout)), None)
-    activation = layer.activation or (later.function if isinstance(later, Activation) else None)
-    return initializers.he if is_rectifier(activation) else initializers.lecun
-
-
-def _finish(layer: Conv | Dense, product: Value, scope: Scope) -> Value:
-    if layer.bias:
-        product = product + scope.weight("bias", product.shape[-1:])
-    return activate(layer.activation, product)
+    return Window.over(picture, both(size), both(stride), both(dilation), rule)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from convolt import graph
-from convolt.errors import choice, fraction, invalid, not_negative, positive
+from convolt.errors import fraction, invalid, not_negative, positive
 from convolt.graph import BATCH, Shape, Value, reduce_mean, reduce_sum
 from convolt.nn.activations import softplus
 from convolt.nn.layers import flatten
@@ -78,7 +78,7 @@ class CrossEntropy(ClassLoss):
     class_weights: Sequence[float] | None = None
 
     def __post_init__(self) -> None:
-        self.check(label_smoothing=fraction, class_weights=optional(_factors))
+        self.check(label_smoothing=fraction, class_weights=optional(checked_factors))
 
     def reported(self) -> Loss:
         return replace(self, label_smoothing=0.0)
@@ -87,10 +87,7 @@ class CrossEntropy(ClassLoss):
         if self.label_smoothing:
             targets = targets * (1 - self.label_smoothing) + self.label_smoothing / outputs.size
         if self.class_weights is not None:
-            if len(self.class_weights) != outputs.size:
-                expected = f"{outputs.size} numbers, one for each class"
-                raise invalid("CrossEntropy: class_weights", self.class_weights, expected)
-            targets = targets * graph.constant(self.class_weights)
+            targets = targets * class_factors(self, self.class_weights, outputs.size)
 
         def gradient(upstream: Value) -> list[Value]:
             slope = softmax(outputs) * reduce_sum(targets, 1, keepdims=True) - targets
@@ -130,37 +127,33 @@ class MeanSquaredError(Loss):
         return (outputs - targets) ** 2
 
 
-LOSSES: dict[str, type[CrossEntropy | BinaryCrossEntropy | MeanSquaredError | Hinge]] = {
-    "cross_entropy": CrossEntropy,
-    "categorical_cross_entropy": CrossEntropy,
-    "binary_cross_entropy": BinaryCrossEntropy,
-    "bce": BinaryCrossEntropy,
-    "mean_squared_error": MeanSquaredError,
-    "mse": MeanSquaredError,
-    "hinge": Hinge,
-}
+def _below_maximum(scores: Value, axis: int) -> Value:
+    return scores - graph.stop_gradient(graph.reduce_max(scores, axis, keepdims=True))
 
 
-def as_loss(loss: str | Loss) -> Loss:
-    return loss if isinstance(loss, Loss) else LOSSES[choice("loss", loss, LOSSES)]()
+def softmax(scores: Value, axis: int = -1) -> Value:
+    """Probabilities along an axis."""
+    powers = graph.exp(_below_maximum(scores, axis))
+    shares = powers * (1 / reduce_sum(powers, axis, keepdims=True))
+    y = graph.composite("softmax", shares, scores) if axis in (-1, scores.ndim - 1) else shares
+    return graph.with_gradient(
+        y, [scores], lambda g: [y * (g - reduce_sum(g * y, axis, keepdims=True))]
+    )
 
 
-def _below_maximum(scores: Value) -> Value:
-    return scores - graph.stop_gradient(graph.reduce_max(scores, -1, keepdims=True))
+def log_softmax(scores: Value, axis: int = -1) -> Value:
+    shifted = _below_maximum(scores, axis)
+    return shifted - graph.log(reduce_sum(graph.exp(shifted), axis, keepdims=True))
 
 
-def softmax(scores: Value) -> Value:
-    """Probabilities along the last axis."""
-    powers = graph.exp(_below_maximum(scores))
-    return graph.composite("softmax", powers / reduce_sum(powers, -1, keepdims=True), scores)
+def class_factors(loss: Loss, weights: Sequence[float] | None, classes: int) -> Value:
+    if weights is not None and len(weights) != classes:
+        expected = f"{classes} numbers, one for each class"
+        raise invalid(f"{type(loss).__name__}: class_weights", weights, expected)
+    return graph.constant(weights or np.ones(classes))
 
 
-def log_softmax(scores: Value) -> Value:
-    shifted = _below_maximum(scores)
-    return shifted - graph.log(reduce_sum(graph.exp(shifted), -1, keepdims=True))
-
-
-def _factors(what: str, values: Any) -> tuple[float, ...]:
+def checked_factors(what: str, values: Any) -> tuple[float, ...]:
     if np.ndim(values) != 1:
         raise invalid(what, values, "a list with a number for each class, in the classes' order")
     return tuple(not_negative(what, value) for value in values)
