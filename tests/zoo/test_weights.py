@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from convolt import pretrained
+from convolt import Model, nn, pretrained
+from convolt.zoo.channels import adapted, normalization_for
 from convolt.zoo.weights import read_weights
 
 SHAPES = {
@@ -57,7 +58,7 @@ def test_a_missing_or_foreign_file_is_named(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"weights\.pth"):
         pretrained("resnet18", path)
     path.write_bytes(b"PK" * 100)
-    with pytest.raises(ValueError, match=r"weights\.pth is not a timm safetensors file"):
+    with pytest.raises(ValueError, match=r"weights\.pth is not a safetensors file"):
         pretrained("resnet18", path)
 
 
@@ -77,15 +78,56 @@ def test_offline_with_an_empty_cache_names_the_ways_on(tmp_path):
     assert "Retrying" not in result.stderr
 
 
-def test_mobilenet_gives_timms_logits():
+def published(name, shape):
     try:
-        model = pretrained("mobilenetv3_large_100", input_shape=(64, 64, 3))
+        return pretrained(name, input_shape=shape)
     except ConnectionError as error:
         pytest.skip(f"the weights are out of reach: {error}")
-    rows, columns, channels = np.indices(model.input_shape)
-    picture = (rows * columns // 8 + rows * channels * 3).astype(np.uint8)
+
+
+def pattern(shape):
+    rows, columns, channels = np.indices(shape)
+    return (rows * columns // 8 + rows * channels * 3).astype(np.uint8)[None]
+
+
+def test_mobilenet_gives_timms_logits():
+    model = published("mobilenetv3_large_100", (64, 64, 3))
     # From timm, in float64.
     expected = [-0.8508, -0.1723, -1.4411, -1.5349, 0.7546]
-    np.testing.assert_allclose(model(picture[None])[0, ::200], expected, atol=1e-3)
+    np.testing.assert_allclose(model(pattern(model.input_shape))[0, ::200], expected, atol=1e-3)
     assert (len(set(model.classes)), model.classes[1]) == (1000, "goldfish")
     assert model.notes["pretrained"]["licence"] == "Apache-2.0"
+
+
+def test_dinov2_gives_the_originals_features_and_takes_a_head(tmp_path):
+    model = published("dinov2_small", (56, 84, 3))
+    picture = pattern(model.input_shape)
+    # From the transformers library, in float64.
+    expected = [-0.2782, 3.5868, 1.4521, 2.6463, 3.5936]
+    np.testing.assert_allclose(model.embed(picture)[0, ::80], expected, atol=1e-3)
+    assert model.output_shape == (384,)
+    classifier = model.with_head(["cat", "dog"])
+    assert (classifier.task.name, classifier.output_shape) == ("classification", (2,))
+    with pytest.raises(ValueError, match="multiples of 14"):
+        pretrained("dinov2_small", input_shape=(64, 64, 3))
+
+
+@pytest.mark.parametrize(
+    ("channels", "colours"),
+    [
+        (1, lambda x: x[..., [0, 0, 0]]),
+        (2, lambda x: np.stack([x[..., 0], x[..., 1], x.mean(-1)], -1)),
+        (4, lambda x: np.stack([x[..., ::3].mean(-1), x[..., 1], x[..., 2]], -1)),
+        (6, lambda x: (x[..., :3] + x[..., 3:]) / 2),
+    ],
+)
+@pytest.mark.parametrize("bias", [False, True])
+def test_other_channels_are_seen_as_colours(channels, colours, bias):
+    layers = [nn.Conv(4, 3, padding="valid", bias=bias), nn.BatchNorm()]
+    colour, other = (
+        Model(layers, (5, 5, n), loss="mse", normalization=normalization_for(n))
+        for n in (3, channels)
+    )
+    other.set_weights(adapted(dict(colour.weights), "conv1.kernel", channels))
+    x = np.random.default_rng(0).random((2, 5, 5, channels), np.float32)
+    np.testing.assert_allclose(other(x), colour(colours(x)), atol=1e-5)

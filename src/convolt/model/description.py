@@ -100,10 +100,11 @@ class Description:
         count = whole("with_head: classes", classes if labels is None else len(labels))
         architecture = self.architecture.with_head(count)
         shapes = [x.shape[1:] for x in architecture.structure.outputs.values()]
-        first = replace(_resized(self.tasks[0], shapes[0]), labels=labels)
+        had_none = isinstance(self.architecture.head.layer, nn.NoHead)
+        first = task_for(shapes[0]) if had_none else _resized(self.tasks[0], shapes[0])
         pairs = zip(self.tasks[1:], shapes[1:], strict=True)
         others = (task if task.shape == shape else _resized(task, shape) for task, shape in pairs)
-        return type(self)(architecture, (first, *others))
+        return type(self)(architecture, (replace(first, labels=labels), *others))
 
     def slice(self, start: int | str, stop: int | str | None) -> Self:
         architecture = self.architecture.slice(start, stop)

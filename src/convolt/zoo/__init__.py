@@ -1,4 +1,4 @@
-"""Ready-made architectures, and ImageNet weights for some of them."""
+"""Ready-made architectures, and pretrained weights for some of them."""
 
 from convolt.zoo.catalogue import ARCHITECTURES, PRETRAINED, build, pretrained
 

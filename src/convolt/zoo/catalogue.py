@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import copy
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,13 +12,19 @@ from typing import Any
 
 from convolt.data.pixels import PixelFormat
 from convolt.data.resizing import ResizeRule
-from convolt.errors import choice, whole
+from convolt.errors import choice, invalid, whole
 from convolt.graph import Shape
+from convolt.graph.shapes import resized
 from convolt.model import Model
-from convolt.nn import Layer, Normalization
+from convolt.model.model import PathLike
+from convolt.nn import Input, Layer, PixelCrossEntropy
+from convolt.nn.inputs import sample_shape
 from convolt.tasks.labels import Label
-from convolt.zoo import imagenet, small
+from convolt.zoo import channels, dinov2, imagenet, small, unet
 from convolt.zoo.weights import download, read_weights
+
+_USUAL_SHAPE = 224, 224, 3
+_DEEPEST_UNET = 10
 
 
 @dataclass(frozen=True)
@@ -26,7 +32,7 @@ class Blueprint:
     """A function from the number of classes to layers, and the data that it was designed for."""
 
     layers: Callable[[int], list[Layer]]
-    input_shape: Shape = (224, 224, 3)
+    input_shape: Shape = _USUAL_SHAPE
     classes: int = 1000
 
 
@@ -37,6 +43,9 @@ class Release:
     repository: str
     keep: float
     licence: str = "Apache-2.0"
+    backbone: Callable[[], list[Layer]] | None = None
+    """The layers, if it gives features. Otherwise it is one of `ARCHITECTURES`, for ImageNet."""
+    stored_name: Callable[[str], str] = str
 
 
 ARCHITECTURES = {
@@ -57,6 +66,9 @@ PRETRAINED = {
     "resnet50": Release("timm/resnet50.a1_in1k", 0.95),
     "mobilenetv3_large_100": Release("timm/mobilenetv3_large_100.ra_in1k", 0.875),
     "efficientnet_b0": Release("timm/efficientnet_b0.ra_in1k", 0.875),
+    "dinov2_small": Release(
+        "facebook/dinov2-small", 0.875, backbone=dinov2.small, stored_name=dinov2.stored_name
+    ),
 }
 
 
@@ -66,38 +78,85 @@ def build(
     classes: int | Iterable[Label] | None = None,
     **options: Any,
 ) -> Model:
-    """An untrained model. `classes` is their number or their labels; `options` go to `Model`."""
-    blueprint = ARCHITECTURES[choice("the architecture", name, ARCHITECTURES)]
+    """An untrained model. `classes` is their number or their labels; `options` go to `Model`.
+
+    A "unet" gives each pixel a class, and takes these options too:
+        encoder: a pretrained network's name, or a model. Its weights and normalization are kept.
+        weights: a local copy of that network's file.
+        depth: how many times the encoder halves the picture.
+        width: the channels at full size. They double with each halving.
+    """
+    name = choice("the architecture", name, [*ARCHITECTURES, "unet"])
     if isinstance(classes, Iterable):
         options["classes"] = list(classes)
         classes = len(options["classes"])
-    count = blueprint.classes if classes is None else whole("classes", classes)
-    shape = blueprint.input_shape if input_shape is None else input_shape
-    return Model(blueprint.layers(count), shape, **options)
+    usual = ARCHITECTURES.get(name)
+    count = (usual.classes if usual else 2) if classes is None else whole("classes", classes)
+    shape = (usual.input_shape if usual else _USUAL_SHAPE) if input_shape is None else input_shape
+    return Model(usual.layers(count), shape, **options) if usual else _unet(shape, count, **options)
+
+
+def _unet(
+    shape: Sequence[int],
+    classes: int,
+    *,
+    encoder: str | Model | None = None,
+    weights: PathLike | None = None,
+    depth: int = 4,
+    width: int = 16,
+    **options: Any,
+) -> Model:
+    depth, width, x = whole("unet: depth", depth), whole("unet: width", width), Input(shape)
+    if depth > _DEEPEST_UNET:
+        raise invalid("unet: depth", depth, f"at most {_DEEPEST_UNET}")
+    if weights is not None and not isinstance(encoder, str):
+        raise ValueError("unet: weights are those of a pretrained encoder, so name one")
+    if "task" not in options:  # One number for each pixel, as in denoising, is a regression.
+        options.setdefault("loss", PixelCrossEntropy() if classes > 1 else "mse")
+    if encoder is None:
+        layers = unet.plain_encoder(depth, width)
+        return Model(x, unet.unet(x, layers, classes, depth, width), **options)
+    if not isinstance(encoder, Model):
+        encoder = pretrained(encoder, weights, input_shape=shape)
+    scores = unet.unet(x, unet.encoder_of(encoder.architecture), classes, depth, width)
+    model = Model(x, scores, **{"normalization": encoder.normalization} | options)
+    own = model.architecture.structure.weights
+    kept = [name for name in own if not name.startswith(("decoder", "head."))]
+    model.set_weights(encoder.state.engine.read(kept))
+    model.pixels, model.notes = encoder.pixels, copy.deepcopy(encoder.notes)
+    return model
 
 
 def pretrained(
     name: str,
-    weights: str | os.PathLike[str] | None = None,
+    weights: PathLike | None = None,
     *,
     input_shape: Sequence[int] | None = None,
     **options: Any,
 ) -> Model:
-    """An ImageNet classifier. `weights` is a local copy of timm's file; else it is downloaded."""
+    """A trained network. `weights` is a local copy of the published file; else it is downloaded.
+
+    `input_shape` may have any number of channels.
+    """
     name = choice("the pretrained model", name, PRETRAINED)
     release = PRETRAINED[name]
-    path = download(release.repository) if weights is None else Path(weights)
-    model = build(
-        name,
-        input_shape,
-        (files(__package__) / "imagenet_classes.txt").read_text("utf-8").splitlines(),
-        normalization=Normalization(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225)),
-        resize=ResizeRule("crop", "bicubic", release.keep),
-        **options,
-    )
+    shape = sample_shape("input_shape", _USUAL_SHAPE if input_shape is None else input_shape)
+    if release.backbone:
+        layers, options = release.backbone(), {"loss": "mse"} | options
+    else:
+        classes = (files(__package__) / "imagenet_classes.txt").read_text("utf-8").splitlines()
+        layers, options = ARCHITECTURES[name].layers(len(classes)), options | {"classes": classes}
+    resize = ResizeRule("crop", "bicubic", release.keep)
+    normalization = channels.normalization_for(shape[-1])
+    model = Model(layers, shape, normalization=normalization, resize=resize, **options)
     model.pixels = PixelFormat()
+
     shapes = {key: x.value.shape for key, x in model.architecture.structure.weights.items()}
-    model.set_weights(read_weights(path, shapes, name))
+    first = next(iter(shapes))
+    shapes[first] = resized(shapes[first], 2, 3)
+    path = download(release.repository) if weights is None else Path(weights)
+    stored = read_weights(path, shapes, name, release.stored_name)
+    model.set_weights(channels.adapted(stored, first, shape[-1]))
     if weights is None:
         model.notes["pretrained"] = {"weights": release.repository, "licence": release.licence}
     return model

@@ -22,11 +22,11 @@ def convnet(classes: int) -> list[Layer]:
 
 def vgg(classes: int) -> list[Layer]:
     return [
-        *_convolutions(32, 32),
+        *convolutions(32, 32),
         MaxPool(2),
-        *_convolutions(64, 64),
+        *convolutions(64, 64),
         MaxPool(2),
-        *_convolutions(128, 128),
+        *convolutions(128, 128),
         MaxPool(2),
         Dropout(0.5),
         Dense(classes),
@@ -35,20 +35,20 @@ def vgg(classes: int) -> list[Layer]:
 
 def resnet9(classes: int) -> list[Layer]:
     return [
-        *_convolutions(64, 128),
+        *convolutions(64, 128),
         MaxPool(2),
-        Residual(_convolutions(128, 128)),
-        *_convolutions(256),
+        Residual(convolutions(128, 128)),
+        *convolutions(256),
         MaxPool(2),
-        *_convolutions(512),
+        *convolutions(512),
         MaxPool(2),
-        Residual(_convolutions(512, 512)),
+        Residual(convolutions(512, 512)),
         GlobalMaxPool(),
         Dense(classes),
     ]
 
 
-def _convolutions(*widths: int) -> list[Layer]:
+def convolutions(*widths: int) -> list[Layer]:
     """For each width, a 3×3 convolution, batch norm and ReLU."""
     units = ((Conv(width, 3, bias=False), BatchNorm(activation="relu")) for width in widths)
     return [layer for unit in units for layer in unit]

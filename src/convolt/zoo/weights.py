@@ -1,10 +1,10 @@
-"""Fetching timm's weight files, and turning their names and layouts into Convolt's."""
+"""Fetching published weight files, and turning their names and layouts into Convolt's."""
 
 from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,10 +44,15 @@ PINS = {
         "1b5383e5f79cc0f7fc067e372f8f26a5fa73f26a",
         "d569899762ea9b1384ee07f4af64805cf8caa1c55f9253ebb1080dc40e87a2cd",
     ),
+    "facebook/dinov2-small": Pin(
+        "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+        "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+    ),
 }
 
 _FILE = "model.safetensors"
-_TIMM_WORDS = {
+_ONLY_FOR_TRAINING = "num_batches_tracked", "mask_token"
+_TORCH_WORDS = {
     "kernel": "weight",
     "scale": "weight",
     "offset": "bias",
@@ -112,15 +117,15 @@ def _sha256(file: str) -> str:
 
 
 def read_weights(
-    path: Path, shapes: Mapping[str, Shape], network: str
+    path: Path, shapes: Mapping[str, Shape], network: str, renamed: Callable[[str], str] = str
 ) -> dict[str, NDArray[np.float32]]:
     """The weights of these names and shapes, from a file or folder that holds just those."""
     path = path / _FILE if path.is_dir() else path
     path.open("rb").close()  # Python's own errors name the file; those of safetensors do not.
     try:
         with safe_open(path, "numpy") as file:
-            stored = {key for key in list(file.keys()) if not key.endswith("num_batches_tracked")}
-            wanted = {_timm_name(name): name for name in shapes}
+            stored = {key for key in list(file.keys()) if not key.endswith(_ONLY_FOR_TRAINING)}
+            wanted = {_torch_name(renamed(name)): name for name in shapes}
             if missing := wanted.keys() - stored:
                 raise ValueError(f"it lacks {min(missing)!r}")
             if extra := stored - wanted.keys():
@@ -130,19 +135,19 @@ def read_weights(
                 for key, name in wanted.items()
             }
     except (SafetensorError, ValueError, TypeError) as error:
-        raise ValueError(f"{path} is not a timm safetensors file of {network}: {error}") from error
+        raise ValueError(f"{path} is not a safetensors file of {network}: {error}") from error
 
 
-def _timm_name(name: str) -> str:
+def _torch_name(name: str) -> str:
     """From "layer2_0.downsample_1.scale" to "layer2.0.downsample.1.weight"."""
-    words = [_TIMM_WORDS.get(word, word) for word in name.split(".")]
+    words = [_TORCH_WORDS.get(word, word) for word in name.split(".")]
     return re.sub(r"_(?=\d)", ".", ".".join(words))
 
 
 def _converted(key: str, array: NDArray[np.float32], shape: Shape) -> NDArray[np.float32]:
     """PyTorch's kernels are (out, in, height, width), and it keeps some dense ones as 1×1."""
-    expected = (*shape[:-3:-1], *shape[:-2])
+    axes = {2: (1, 0), 4: (2, 3, 1, 0)}.get(len(shape), range(len(shape)))
+    expected = tuple(shape[axis] for axis in np.argsort(axes))
     if array.shape not in (expected, (*expected, 1, 1)):
         raise ValueError(f"its {key!r} has shape {array.shape}, not {expected}")
-    axes = (2, 3, 1, 0) if len(shape) == 4 else None
     return array.reshape(expected).transpose(axes)
