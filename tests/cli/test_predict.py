@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from convolt import Dense, Model, load
+from convolt import Conv, Model, load
 
 
 def test_json_equals_the_library(convolt, colours, classes, paint, tmp_path):
@@ -95,8 +95,8 @@ def test_one_format_at_a_time(convolt, colours):
     assert convolt("predict", colours, "a.png", "--json", "--csv").status == 2
 
 
-def test_a_regression_is_refused(convolt, paint, tmp_path):
-    Model([Dense(2)], (4, 4, 1), loss="mean_squared_error").save(tmp_path / "model")
+def test_a_model_that_gives_pictures_is_refused(convolt, paint, tmp_path):
+    Model([Conv(2, 3)], (4, 4, 1), loss="mean_squared_error").save(tmp_path / "model")
     status, out, err = convolt("predict", tmp_path / "model", paint("a.png", "red"))
     assert (status, out) == (1, "")
     assert "no classifier" in err

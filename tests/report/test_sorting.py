@@ -1,15 +1,15 @@
-from convolt.report.predictions import Prediction
 from convolt.report.sorting import Sorter
+from convolt.tasks.predictions import Ranked
 
 
 def sort(tmp_path, answers, classes=None):
     """Sort one new file for each (label, unsure, unfamiliar), all of one name."""
     sorter = Sorter(tmp_path / "sorted", classes or [label for label, *_ in answers])
-    for number, (label, *flags) in enumerate(answers):
+    for number, (label, unsure, unfamiliar) in enumerate(answers):
         source = tmp_path / f"source{number}" / "a.jpg"
         source.parent.mkdir(exist_ok=True)
         source.write_bytes(b"picture")
-        sorter.copy(Prediction(str(source), [(label, 1.0)], *flags))
+        sorter.copy(Ranked(str(source), unfamiliar, [(label, 1.0)], unsure))
     return sorted(path.parent.name for path in (tmp_path / "sorted").glob("*/*.jpg"))
 
 

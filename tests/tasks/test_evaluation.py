@@ -13,8 +13,15 @@ metrics = pytest.importorskip("sklearn.metrics")
 
 
 def evaluation(loss, probabilities, truth, classes, groups=None):
-    kind = ClassificationEvaluation if truth.ndim == 1 else MultilabelEvaluation
-    return kind(loss, probabilities, truth, groups, classes)
+    if truth.ndim == 1:
+        return ClassificationEvaluation(loss, probabilities, truth, groups, classes)
+    return MultilabelEvaluation(
+        loss, probabilities, truth, groups, classes, np.full(len(classes), 0.5)
+    )
+
+
+def measured(answers, truth, groups=None):
+    return RegressionEvaluation(0, answers, truth, groups, [0], None)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -102,7 +109,7 @@ def test_areas_and_balanced_accuracy_equal_scikit_learns(count):
 def test_the_baselines_are_the_scores_of_one_fixed_answer():
     truth = np.repeat([0, 1, 2], [10, 70, 20])
     fixed = evaluation(0, np.tile([0.1, 0.7, 0.2], (100, 1)), truth, np.arange(3))
-    mean = RegressionEvaluation(0, np.full((100, 1), truth.mean()), truth[:, None], None)
+    mean = measured(np.full((100, 1), truth.mean()), truth[:, None])
     for score in [*fixed.scores.values(), *mean.scores.values()]:
         assert score.value == pytest.approx(score.baseline)
 
@@ -151,13 +158,13 @@ def test_intervals_allow_for_a_class_that_lies_in_few_groups(rare):
 @pytest.mark.parametrize("count", [2, 3, 5, 40])
 def test_the_interval_of_a_mean_error_is_students(count):
     stats, errors = pytest.importorskip("scipy.stats"), 100.0 + np.arange(count)
-    score = RegressionEvaluation(0, errors, 0 * errors, None).scores["mean_absolute_error"]
+    score = measured(errors, 0 * errors).scores["mean_absolute_error"]
     wanted = stats.ttest_1samp(errors, 0).confidence_interval()
     assert_allclose(np.diff(score.interval), np.diff(wanted), rtol=0.01)
 
 
 def test_one_group_does_not_bound_a_mean_error():
-    scores = RegressionEvaluation(0, np.arange(9.0), np.zeros(9), np.zeros(9, int))
+    scores = measured(np.arange(9.0), np.zeros(9), np.zeros(9, int))
     assert scores.as_dict()["intervals"] == {"mean_absolute_error": [0, None]}
 
 

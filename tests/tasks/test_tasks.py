@@ -81,7 +81,7 @@ class Counting(Regression):
     name = "counting"
 
     def decode(self, outputs):
-        return outputs.round().astype(int).ravel()
+        return super().decode(outputs).round().astype(int).ravel()
 
     def tallies(self, outputs, targets):
         return {"exact": graph.reduce_sum(abs(outputs - targets) < 0.5, 1)}

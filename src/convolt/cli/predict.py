@@ -17,10 +17,10 @@ from convolt.display.terminal import complain, progress, say
 from convolt.display.text import printable, spreadsheet_cell
 
 if TYPE_CHECKING:
-    from convolt.report.predictions import Prediction
+    from convolt.tasks import Task
+    from convolt.tasks.predictions import Prediction
 
 _WIDEST_LABEL = 28
-_SORTING_CONFIDENCE = 0.8
 
 
 def predict(
@@ -45,17 +45,23 @@ def predict(
     threads: options.Threads = None,
     device: options.Device = "cpu",
 ) -> None:
-    """Give the likeliest classes of each picture."""
+    """Give each picture's class, labels, numbers or mask."""
     from convolt.data.files import find_pictures
-    from convolt.report.predictions import classes_of, classify
+    from convolt.report.predictions import classify, task_with_names
     from convolt.report.sorting import Sorter
+    from convolt.tasks.predictions import Ranked
 
     if as_json and as_csv:
         raise typer.BadParameter("choose --json or --csv, not both")
     model = options.open_model(name, device, threads)
-    classes, (files, findings) = classes_of(model), find_pictures(paths)
-    sorter = Sorter(sort_into, classes.tolist()) if sort_into else None
-    least = (_SORTING_CONFIDENCE if sorter else 0) if min_confidence is None else min_confidence
+    task, least = task_with_names(model), min_confidence or 0
+    if not issubclass(task.gives, Ranked):
+        if top > 1 or least or sort_into:
+            raise ValueError(f"--top, --min-confidence and --sort-into are not for {task.name}")
+    elif sort_into and min_confidence is None:
+        least = task.gives.sure_enough
+    files, findings = find_pictures(paths)
+    sorter = Sorter(sort_into, task.names) if sort_into else None
     failures = 0
 
     def predictions() -> Iterator[Prediction]:
@@ -75,7 +81,7 @@ def predict(
                 failures += 1
                 complain(printable(result))
                 continue
-            if sorter:
+            if sorter and isinstance(result, Ranked):
                 sorter.copy(result)
             yield result
 
@@ -83,14 +89,15 @@ def predict(
         if as_json:
             _print_json(predictions())
         elif as_csv:
-            _print_csv(predictions(), min(top, len(classes)))
+            _print_csv(predictions())
         else:
-            _print_table(predictions(), classes)
+            _print_table(predictions(), task)
         sys.stdout.flush()
     for finding in findings:
         say(finding, "yellow")
     if sorter:
-        say(f"Copied the pictures into {sort_into}. Below {least:.0%}, an answer is unsure.")
+        doubt = f" Below {least:.0%}, an answer is unsure." if least else ""
+        say(f"Copied the pictures into {sort_into}.{doubt}")
     if failures:
         raise OSError(f"{failures:,} of {len(files):,} files could not be read")
 
@@ -102,29 +109,30 @@ def _print_json(predictions: Iterable[Prediction]) -> None:
     print("\n]")
 
 
-def _print_csv(predictions: Iterable[Prediction], top: int) -> None:
+def _print_csv(predictions: Iterable[Prediction]) -> None:
     # Quoted text stays one cell even where a spreadsheet splits at semicolons.
     writer = csv.writer(sys.stdout, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    ranks = ["", *(f"_{rank}" for rank in range(2, top + 1))]
-    answers = (word + rank for rank in ranks for word in ("label", "probability"))
-    writer.writerow(["path", *answers, "unfamiliar"])
-    for prediction in predictions:
-        cells = [cell for label, share in prediction.answers for cell in (label, round(share, 6))]
-        writer.writerow(map(spreadsheet_cell, [prediction.path, *cells, prediction.unfamiliar]))
+    for index, prediction in enumerate(predictions):
+        cells = prediction.cells()
+        if not index:
+            writer.writerow(map(spreadsheet_cell, ["path", *cells, "unfamiliar"]))
+        row = [prediction.path, *cells.values(), prediction.unfamiliar]
+        writer.writerow(map(spreadsheet_cell, row))
 
 
-def _print_table(predictions: Iterable[Prediction], classes: Iterable[object]) -> None:
+def _print_table(predictions: Iterable[Prediction], task: Task) -> None:
     """Rows are printed as they come, so paths go last: their widths are not known."""
-    from convolt.report.predictions import UNSURE
+    from convolt.tasks.predictions import UNSURE
 
-    widths = (cell_len(printable(label)) for label in [UNSURE, *classes])
-    width = min(max(widths), _WIDEST_LABEL)
+    widths = (cell_len(printable(label)) for label in [UNSURE, *task.names])
+    width, heading = min(max(widths), _WIDEST_LABEL), task.gives.heading
 
-    def print_row(probability: str, label: str, path: str) -> None:
-        print(f"{probability:>11}  {label}{' ' * (width - cell_len(label))}  {path}".rstrip())
+    def print_row(number: str, label: str, path: str) -> None:
+        gap = " " * (width - cell_len(label))
+        print(f"{number:>{len(heading)}}  {label}{gap}  {path}".rstrip())
 
-    print_row("probability", "label", "path")
+    print_row(heading, "label", "path")
     for prediction in predictions:
         path = printable(prediction.path) + "  (unfamiliar)" * bool(prediction.unfamiliar)
-        for rank, (label, share) in enumerate(prediction.answers):
-            print_row(f"{share:.1%}", printable(label), "" if rank else path)
+        for rank, (number, label) in enumerate(prediction.lines()):
+            print_row(number, printable(label), "" if rank else path)

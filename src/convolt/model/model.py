@@ -176,6 +176,13 @@ class Model(Contents):
         tasks = self.description.named_tasks()
         return self._by_output(self.inference.answers(task, outputs[name]) for name, task in tasks)
 
+    def predict_interval(self, x: Any, *, white: int | None = None) -> tuple[Array, Array]:
+        """For a calibrated regression: a low and a high end that hold 90% of true values."""
+        if not hasattr(self.task, "interval"):
+            raise ValueError("intervals are for models that have one output, of measurements")
+        ends: tuple[Array, Array] = self.task.interval(self.predict(x, white=white))
+        return ends
+
     def evaluate(
         self, x: Any, y: Any, *, groups: ArrayLike | None = None, white: int | None = None
     ) -> Any:
@@ -197,7 +204,8 @@ class Model(Contents):
         """Set the `temperature` of the probabilities from held-out data, and give it.
 
         No label changes, unless a threshold between two classes is asked for: with `recall=0.95` or
-        `false_alarms=0.05`, and `positive=` for the class that is to be found.
+        `false_alarms=0.05`, and `positive=` for the class that is to be found. Of several labels,
+        each gets its threshold. A regression gets the intervals of `predict_interval`.
         """
         self.calibrate_on(self._each(x, white, self.inference.outputs), y, groups, **aim)
         return self.temperature
@@ -211,7 +219,7 @@ class Model(Contents):
             for name, task in self.description.named_tasks()
         )
         if all(map(operator.is_, tasks, self.description.tasks)):
-            raise ValueError("calibrate is for models that give each sample one class")
+            raise ValueError("the model's task has nothing to calibrate")
         self.description = replace(self.description, tasks=tasks)
 
     def embed(self, x: Any, *, white: int | None = None) -> Array:

@@ -56,7 +56,9 @@ def grad_cam(model: Model, pictures: Array, targets: Array, layer: str | None = 
     program = graph.Program({"evidence": graph.reduce_sum(features * gradient, 3)})
 
     # What raises every class alike is evidence for none, so a score counts against the mean.
-    weights = (np.arange(outputs) == targets[:, None]) - (outputs > 1) / outputs
+    weights = (np.arange(outputs) == targets[:, None]) - model.description.tasks[
+        0
+    ].has_rivals / outputs
     tables = {**samples, "class/weights": weights.astype(np.float32)}
     cells = np.pad(model.run(program, tables)["evidence"].clip(0), ((0, 0), (1, 1), (1, 1)))
     heat = _resampled(cells, *(_places(features, axis, model.input_shape[axis]) for axis in (0, 1)))

@@ -23,7 +23,7 @@ from convolt.report.figures import Figure
 from convolt.report.heat import grad_cam, spatial_layers
 from convolt.storage import replacing
 from convolt.tasks.evaluation import title_of
-from convolt.tasks.exhibits import Answer, Chart, Confusion, Gallery, Ratings
+from convolt.tasks.exhibits import Answer, Chart, Confusion, Gallery, Ratings, Scatter
 
 if TYPE_CHECKING:
     from convolt.graph import Array
@@ -69,7 +69,7 @@ def write_report(
         curves=_curves(model),
         confusions=[_matrix(x) for x in exhibits if isinstance(x, Confusion)],
         tables=[x for x in exhibits if isinstance(x, Ratings)],
-        charts=[(x, *_chart(x)) for x in exhibits if isinstance(x, Chart)],
+        charts=[(x, *_chart(x)) for x in exhibits if isinstance(x, Chart | Scatter)],
         galleries=[
             (x, _cards(x, model, pictures, files)) for x in exhibits if isinstance(x, Gallery)
         ],
@@ -97,20 +97,21 @@ def _curves(model: Model) -> dict[str, str]:
     return {score: _drawing(plots.learning_curves(model.history, [score])) for score in scores}
 
 
-def _chart(chart: Chart) -> tuple[str, list[str]]:
+def _chart(chart: Chart | Scatter) -> tuple[str, dict[str, str]]:
     """The drawing, and its curves' colours. Their names are left to the browser's fonts."""
     figure = Figure((3.8, 3.4))
-    colours = [to_hex(line.get_color()) for line in plots.draw(chart, figure.add_subplot())]
-    return _drawing(figure), colours
+    lines = plots.draw(chart, figure.add_subplot())
+    return _drawing(figure), {label: to_hex(line.get_color()) for label, line in lines.items()}
 
 
 def _matrix(confusion: Confusion) -> dict[str, object]:
-    names, counts = confusion
+    names, counts, of_pixels = confusion
     named = confusions.named_classes(counts)
     overview = colormaps["Blues"](confusions.overview(counts) ** 0.4)[..., :3]
     return {
         "names": names,
         "counts": counts,
+        "of_pixels": of_pixels,
         "shares": confusions.row_shares(counts),
         "named": named,
         "overview": len(named) < len(names) and _url(overview),
@@ -119,7 +120,10 @@ def _matrix(confusion: Confusion) -> dict[str, object]:
 
 
 def _cards(gallery: Gallery, model: Model, pictures: Array, files: Sequence[str]) -> list[Card]:
-    asked = np.array([(row, x.output) for row, answers in gallery.examples for x in answers])
+    outputs = {
+        row: [x.output for x in own if x.output is not None] for row, own in gallery.examples
+    }
+    asked = np.array([(row, output) for row, own in outputs.items() for output in own])
     has_heat = len(asked) and spatial_layers(model)
     heats: Iterator[Array] = iter(
         grad_cam(model, pictures[asked[:, 0]], asked[:, 1]) if has_heat else ()
@@ -129,7 +133,10 @@ def _cards(gallery: Gallery, model: Model, pictures: Array, files: Sequence[str]
             files[row] if len(files) else f"picture {row}",
             answers,
             thumbnail(tiles.as_rgb(pictures[row])),
-            [thumbnail(tiles.with_heat(pictures[row], x)) for x in islice(heats, len(answers))],
+            [
+                thumbnail(tiles.with_heat(pictures[row], x))
+                for x in islice(heats, len(outputs[row]))
+            ],
         )
         for row, answers in gallery.examples
     ]

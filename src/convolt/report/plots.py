@@ -20,9 +20,9 @@ from convolt.report import tiles
 from convolt.report.confusions import named_classes, row_shares
 from convolt.report.figures import Figure, literal
 from convolt.report.heat import grad_cam, onto_picture, spatial_layers
-from convolt.report.predictions import classes_of
+from convolt.report.predictions import task_with_names
 from convolt.tasks.classification import ClassificationEvaluation
-from convolt.tasks.exhibits import Chart
+from convolt.tasks.exhibits import Chart, Scatter
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from convolt.training.history import History
 
 _SHOWN_SIDE = 600
-_MOST_POINTS = 400
+_MOST_POINTS, _MOST_DOTS = 400, 2000
 
 
 def training_scores(history: History) -> list[str]:
@@ -66,29 +66,43 @@ def learning_curves(history: History | None, scores: Sequence[str] | None = None
 
 
 def curves(evaluation: Evaluation) -> Figure:
-    """An evaluation's charts: for classes, ROC, precision and recall, and reliability."""
-    charts = [one for one in evaluation.exhibits() if isinstance(one, Chart)]
+    """An evaluation's charts: ROC, precision and recall, reliability, or predicted and true."""
+    charts = [one for one in evaluation.exhibits() if isinstance(one, Chart | Scatter)]
     figure = Figure((3.8 * max(len(charts), 1), 3.8))
     for place, one in enumerate(charts, 1):
-        axes = figure.add_subplot(1, len(charts), place, title=one.title)
-        lines, labels = draw(one, axes), [curve.label for curve in one.curves]
-        for text in axes.legend(lines, labels, fontsize=8).get_texts() if any(labels) else ():
+        axes = figure.add_subplot(1, len(charts), place)
+        axes.set_title(one.title, **literal())
+        lines = draw(one, axes)
+        for text in axes.legend(lines.values(), lines, fontsize=8).get_texts() if lines else ():
             text.set(**literal())
     return figure
 
 
-def draw(chart: Chart, axes: Axes) -> list[Line2D]:
+def draw(chart: Chart | Scatter, axes: Axes) -> dict[str, Line2D]:
+    """Gives the lines that have labels."""
+    axes.spines[["top", "right"]].set_visible(False)
+    if isinstance(chart, Scatter):
+        _scatter(chart, axes)
+        return {}
     if chart.diagonal:
         axes.plot([0, 1], [0, 1], color="0.75", linestyle="--", linewidth=1)
-    lines = []
-    for _, x, y in chart.curves:
+    lines = {}
+    for label, x, y in chart.curves:
         points = np.unique(np.linspace(0, len(x) - 1, _MOST_POINTS).round().astype(int))
-        lines += axes.plot(x[points], y[points], marker="o" if len(x) <= 12 else "", ms=3)
+        (lines[label],) = axes.plot(x[points], y[points], marker="o" if len(x) <= 12 else "", ms=3)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     axes.set(xlabel=chart.axes[0], ylabel=chart.axes[1], xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    axes.spines[["top", "right"]].set_visible(False)
-    return lines
+    return {label: line for label, line in lines.items() if label}
+
+
+def _scatter(chart: Scatter, axes: Axes) -> None:
+    ends = np.quantile([chart.true, chart.predicted], [0, 1])
+    axes.fill_between(ends, ends - chart.margin, ends + chart.margin, color="0.92", linewidth=0)
+    axes.plot(ends, ends, color="0.6", linestyle="--", linewidth=1)
+    step = -(-len(chart.true) // _MOST_DOTS)
+    axes.plot(chart.true[::step], chart.predicted[::step], "o", ms=3, mew=0, alpha=0.6)
+    axes.set(xlabel="true", ylabel="predicted")
 
 
 def confusion(evaluation: Evaluation) -> Figure:
@@ -143,9 +157,10 @@ def heat_map(
     model: Model, picture: Picture, label: object = None, layer: str | None = None
 ) -> Figure:
     """A picture beside its Grad-CAM heat map, for a class or else for the model's own answer."""
-    names, inputs = [str(name) for name in classes_of(model)], _as_input(model, picture)
-    (probabilities,) = answers = model.predict_proba(inputs).reshape(1, -1)
-    target = model.task.ranked(answers)[0, 0]
+    task, inputs = task_with_names(model), _as_input(model, picture)
+    names = list(map(str, task.names))
+    (values,) = answers = model.inference.answers(task, model(inputs)).reshape(1, -1)
+    target = 0 if task.measures else task.ranked(answers)[0, 0]
     if label is not None:
         target = names.index(choice("the label", str(label), names))
     (heat,) = grad_cam(model, inputs, np.array([target]), layer)
@@ -159,7 +174,7 @@ def heat_map(
 
     figure = Figure((9, 0.5 + 4.5 * min(height / width, 1.3)))
     _show(figure.add_subplot(1, 2, 1), tiles.as_rgb(shown), "")
-    title = f"{shortened(names[target], 32)}: {probabilities[target]:.1%}"
+    title = f"{shortened(names[target], 32)}: {values[target]:{'.5g' if task.measures else '.1%'}}"
     _show(figure.add_subplot(1, 2, 2), heated, title)
     return figure
 

@@ -1,14 +1,11 @@
-"""The likeliest classes of any number of picture files, in bounded memory."""
+"""What a model says of any number of picture files, in bounded memory."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from convolt.data.decoding import stream_pictures
 from convolt.data.pixels import UNDECIDED
@@ -18,48 +15,24 @@ from convolt.model.model import UNFAMILIAR
 if TYPE_CHECKING:
     from convolt.data.pictures import PathLike
     from convolt.findings import Finding
-    from convolt.graph import Array
     from convolt.model import Model
-    from convolt.tasks.labels import Label
+    from convolt.tasks import Task
+    from convolt.tasks.predictions import Prediction
 
-UNSURE = "unsure"
 _CHUNK_PICTURES = 1024
 _CHUNK_PIXELS = 2**22
 
 
-@dataclass(frozen=True)
-class Prediction:
-    path: str
-    top: list[tuple[Label, float]]
-    """Classes with their probabilities, the answer first and then the likeliest."""
-    unsure: bool
-    unfamiliar: bool | None
-    """Whether the picture is unlike the training pictures. None if the model cannot tell."""
-
-    @property
-    def answers(self) -> list[tuple[Label, float]]:
-        """`top`, with "unsure" in place of a best class that is not likely enough."""
-        return [(UNSURE, self.top[0][1]), *self.top[1:]] if self.unsure else self.top
-
-    def as_dict(self) -> dict[str, Any]:
-        label, probability = self.answers[0]
-        return {
-            "path": self.path,
-            "label": label,
-            "probability": probability,
-            "unsure": self.unsure,
-            "unfamiliar": self.unfamiliar,
-            "top": [{"label": label, "probability": share} for label, share in self.top],
-        }
-
-
-def classes_of(model: Model) -> Array:
+def task_with_names(model: Model) -> Task:
+    """The model's task, if each of its answers has a name to go by."""
     model.description.require_one_picture()
-    if model.classes is None:
+    task: Task = model.task
+    if math.prod(task.shape[:-1]) > 1:
         raise ValueError(
-            f"the model is no classifier (its loss is {model.loss}): use it from Python"
+            f"the model gives {task.shape}, and is no classifier (its loss is {task.loss}): "
+            "use it from Python"
         )
-    return np.asarray(model.classes)
+    return task
 
 
 def classify(
@@ -76,7 +49,7 @@ def classify(
 
     What was passed over is added to `findings`.
     """
-    classes, task, shape = classes_of(model).tolist(), model.task, model.input_shape
+    task, shape = task_with_names(model), model.input_shape
     reading: dict[str, Any] = {
         "pixels": model.pixels or UNDECIDED,
         "white": white,
@@ -91,11 +64,7 @@ def classify(
             continue
         found = model.judged(model.preprocessing.tables(stacked([x for _, x in readable])))
         outputs = found[model.description.outputs[0]]
-        probabilities = model.inference.answers(task, outputs).reshape(len(readable), -1)
-        ranks = task.ranked(probabilities)[:, :top].tolist()
+        answers = model.inference.answers(task, outputs).reshape(len(readable), -1)
         strange = found[UNFAMILIAR].tolist() if UNFAMILIAR in found else [None] * len(readable)
-        for (path, _), row, ranked, flag in zip(
-            readable, probabilities, ranks, strange, strict=True
-        ):
-            best = [(classes[index], float(row[index])) for index in ranked]
-            yield Prediction(path, best, best[0][1] < min_confidence, flag)
+        for (path, _), row, flag in zip(readable, answers, strange, strict=True):
+            yield task.prediction(path, flag, row, top=top, min_confidence=min_confidence)

@@ -48,7 +48,7 @@ def score(
 ) -> Scored:
     """What `convolt evaluate` gives. `options` are those of `load_evaluation`."""
     model.description.require_one_picture()
-    classes = range(model.task.size) if model.classes is None else model.classes
+    classes = model.task.names
     options = {"pixels": model.pixels or UNDECIDED, **options}
     options["task"] = options.get("task") or model.task.learns_from.task
     part, findings = load_evaluation(data, model.input_shape, model.resize, classes, **options)

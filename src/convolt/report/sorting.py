@@ -13,9 +13,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from convolt.display.text import printable
-from convolt.report.predictions import UNSURE, Prediction
+from convolt.tasks.predictions import UNSURE, Ranked
 
-UNFAMILIAR = "unfamiliar"
+UNFAMILIAR, NO_LABEL = "unfamiliar", "no label"
 _LONGEST_NAME = 60
 # What Windows refuses in a name, and the names that it keeps for devices.
 _FORBIDDEN = re.compile(r'[<>:"/\\|?*]|^[. ]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.I)
@@ -26,19 +26,22 @@ class Sorter:
         root.mkdir(parents=True, exist_ok=True)
         self.root, self._used = root, set[Path]()
         self._folders: dict[object, str] = {}
-        taken = {UNSURE, UNFAMILIAR}
+        taken = {UNSURE, UNFAMILIAR, NO_LABEL}
         for label in classes:
             stem = _FORBIDDEN.sub("_", printable(label)[:_LONGEST_NAME]) or "_"
             names = itertools.chain([stem], (f"{stem} ({n})" for n in itertools.count(2)))
             self._folders[label] = next(name for name in names if _folded(name) not in taken)
             taken.add(_folded(self._folders[label]))
 
-    def copy(self, prediction: Prediction) -> None:
+    def copy(self, prediction: Ranked) -> None:
         """A picture that an earlier run has copied there is not copied again."""
-        source, name = Path(prediction.path), self._folders[prediction.top[0][0]]
-        folder = self.root / (
-            UNFAMILIAR if prediction.unfamiliar else UNSURE if prediction.unsure else name
-        )
+        names = [self._folders[label] for label in prediction.labels] or [NO_LABEL]
+        if prediction.unfamiliar or prediction.unsure:
+            names = [UNFAMILIAR if prediction.unfamiliar else UNSURE]
+        for name in names:
+            self._copy(Path(prediction.path), self.root / name)
+
+    def _copy(self, source: Path, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
         # Pictures of one name are told apart by where they came from.
         tags = (f"-{number:08x}" for number in itertools.count(zlib.crc32(os.fsencode(source))))

@@ -25,7 +25,7 @@ from convolt.tasks.exhibits import Answer, Chart, Confusion, Curve, Exhibit, Gal
 from convolt.tasks.intervals import Score
 from convolt.tasks.labels import clean, require_rows
 from convolt.tasks.targets import Labels
-from convolt.tasks.task import Task, shares
+from convolt.tasks.task import Task, argmax, shares
 from convolt.tasks.thresholds import Aim, Threshold
 
 _MISTAKES, _SUCCESSES = 20, 10
@@ -38,6 +38,7 @@ class Classification(Task):
     name = "classification"
     usual_loss = nn.CrossEntropy()
     learns_from = Labels
+    has_rivals = True
 
     _: KW_ONLY
     temperature: float = 1.0
@@ -122,8 +123,8 @@ class Classification(Task):
         return factors[targets] if targets.ndim == 1 else targets[:, : len(classes)] @ factors
 
     def tallies(self, outputs: Value, targets: Value) -> dict[str, Value]:
-        truth = graph.cast(targets, "float32") if targets.ndim == 1 else _argmax(targets)
-        return {"accuracy": graph.equal(_argmax(self._logits(outputs)), truth)}
+        truth = graph.cast(targets, "float32") if targets.ndim == 1 else argmax(targets)
+        return {"accuracy": graph.equal(argmax(self._logits(outputs)), truth)}
 
     def answers(self, outputs: Value) -> Value:
         return nn.softmax(self._logits(outputs) / self.temperature)
@@ -158,6 +159,13 @@ class Classification(Task):
             return warmed
         threshold = wish.threshold(self.classes, warmed._two_way(logits), truth, groups)
         return replace(warmed, threshold=threshold)
+
+    @property
+    def calibration_note(self) -> str:
+        if not (line := self.threshold):
+            return ""
+        label = self.names[line.positive]
+        return f"The answer is {label} wherever it has {line.probability:.1%} or more."
 
     def evaluation(
         self, loss: float, answers: Array, targets: Array, groups: Array | None
@@ -247,8 +255,7 @@ class ClassificationEvaluation(ClassEvaluation):
 
         order = np.argsort(-confidence, kind="stable")
         wrong, right = (order[(self.truth == self.predicted)[order] == x] for x in (False, True))
-        if self.groups is not None:
-            wrong = wrong[np.sort(np.unique(self.groups[wrong], return_index=True)[1])]
+        wrong = self.one_of_each_group(wrong)
         text = (
             "Check these for wrong labels. Each is shown as the model saw it, then with the "
             "evidence for the answer and for the label. A group shows only one."
@@ -267,7 +274,8 @@ class ClassificationEvaluation(ClassEvaluation):
         roles = {self.predicted[row]: "answer"}
         roles.setdefault(self.truth[row], "label")
         return row, [
-            Answer(role, self.classes[x], self.answers[row, x], x) for x, role in roles.items()
+            Answer(role, self.classes[x], f"{self.answers[row, x]:.1%}", x)
+            for x, role in roles.items()
         ]
 
 
@@ -276,10 +284,3 @@ def _has_rows(y: ArrayLike) -> bool:
     if not (array := np.asarray(y)).ndim:
         raise ValueError(f"labels must be a list or an array, not {reprlib.repr(array.item())}")
     return math.prod(array.shape[1:]) != 1
-
-
-def _argmax(scores: Value) -> Value:
-    """The place of each row's first maximum."""
-    is_less = scores < graph.reduce_max(scores, 1, keepdims=True)
-    places = graph.constant(-np.arange(scores.size))
-    return -graph.reduce_max(graph.where(is_less, -scores.size, places), 1)

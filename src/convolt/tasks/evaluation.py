@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -19,7 +19,16 @@ from convolt.tasks.curves import Area, Ranking, mean_area
 from convolt.tasks.exhibits import Chart, Curve, Exhibit, Ratings
 from convolt.tasks.intervals import Score
 
-_TITLES = {"auc": "ROC area"}
+_TITLES = {
+    "auc": "ROC area",
+    "r2": "R²",
+    "f1": "F1",
+    "mean_f1": "mean F1",
+    "iou": "IoU",
+    "mean_iou": "mean IoU",
+    "dice": "Dice",
+    "mean_dice": "mean Dice",
+}
 _MOST_CURVES, _MANY_CLASSES = 5, 20
 _ENOUGH_GROUPS = 8
 
@@ -85,6 +94,12 @@ class Evaluation(Tabular):
     def exhibits(self) -> Iterator[Exhibit]:
         """The task's part of the report."""
         return iter(())
+
+    def one_of_each_group(self, rows: Array) -> Array:
+        """The first of each, in the given order."""
+        if self.groups is None:
+            return rows
+        return rows[np.sort(np.unique(self.groups[rows], return_index=True)[1])]
 
     def _sentences(self) -> Iterator[str]:
         for name, score in self.scores.items():
@@ -182,29 +197,20 @@ class ClassEvaluation(Evaluation):
         return self.scores["mean_average_precision"].value if self.ranked else math.nan
 
     def as_dict(self) -> dict[str, Any]:
-        names = ["classes", "precision", "recall", "f1", "support"]
-        found = super().as_dict() | {name: getattr(self, name).tolist() for name in names}
-        found["intervals"] |= {
-            name: [x.interval for x in one] for name, one in self.by_class.items()
-        }
+        found = with_classes(super().as_dict(), self.classes, self.support, self.by_class)
         return {"accuracy": self.accuracy, "interval": list(self.interval)} | found
 
     def details(self) -> list[list[str]]:
-        def cell(score: Score) -> str:
-            return f"{score.value:.3f} ({score.interval[0]:.2f}–{score.interval[1]:.2f})"
-
         many = len(self.classes) > _MANY_CLASSES
         ratings = self._ratings(self._weakest_first() if many else range(len(self.classes)))
-        rows = ([str(name), str(count), *map(cell, scores)] for name, scores, count in ratings)
-        return [["class", "count", "precision", "recall", "F1"], *rows]
+        return class_table(self.by_class, ratings)
 
     def exhibits(self) -> Iterator[Exhibit]:
         text = (
             "Weakest first. Precision is how often the answer is right; recall, how much is found."
         )
-        yield Ratings(
-            "Classes", text, ["precision", "recall", "F1"], self._ratings(self._weakest_first())
-        )
+        headings = list(map(title_of, self.by_class))
+        yield Ratings("Classes", text, headings, self._ratings(self._weakest_first()))
         ranked, roc, precision = set(self.ranked), [], []
         for index in [x for x in self._weakest_first() if x in ranked][:_MOST_CURVES]:
             one, name = self.ranking(index), shortened(self.classes[index])
@@ -227,6 +233,26 @@ class ClassEvaluation(Evaluation):
     def _ratings(self, indices: Iterable[int]) -> list[tuple[object, list[Score], int]]:
         scores = self.by_class.values()
         return [(self.classes[x], [one[x] for one in scores], self.support[x]) for x in indices]
+
+
+def with_classes(
+    found: dict[str, Any], classes: Array, support: Array, by_class: Mapping[str, list[Score]]
+) -> dict[str, Any]:
+    """An evaluation's `as_dict`, with a list for each score of the classes."""
+    found["intervals"] |= {name: [x.interval for x in one] for name, one in by_class.items()}
+    values = {name: [x.value for x in one] for name, one in by_class.items()}
+    return found | {"classes": classes.tolist(), "support": support.tolist()} | values
+
+
+def class_table(
+    names: Iterable[str], ratings: Iterable[tuple[object, list[Score], int]]
+) -> list[list[str]]:
+    def cell(score: Score) -> str:
+        low, high = score.interval
+        return f"{score.value:.3f}" + f" ({low:.2f}–{high:.2f})" * (low < high)
+
+    rows = ([str(name), str(count), *map(cell, scores)] for name, scores, count in ratings)
+    return [["class", "count", *map(title_of, names)], *rows]
 
 
 def title_of(score: str) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from convolt.graph import Array
@@ -25,11 +25,22 @@ class Chart(NamedTuple):
     diagonal: bool = False
 
 
+class Scatter(NamedTuple):
+    """Predicted numbers against true ones, with a band of `margin` along the diagonal."""
+
+    title: str
+    text: str
+    true: Array
+    predicted: Array
+    margin: float
+
+
 class Confusion(NamedTuple):
     """Counts, with a row for each true class and a column for each predicted one."""
 
     names: Sequence[object]
     counts: Array
+    of_pixels: bool = False
 
 
 class Ratings(NamedTuple):
@@ -42,12 +53,12 @@ class Ratings(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """What one of a model's outputs says about a sample. It gets a heat map."""
+    """A line under a picture. If it tells of one of the model's outputs, it gets a heat map."""
 
     role: str
     label: object
-    probability: float
-    output: int
+    detail: object = ""
+    output: int | None = None
 
 
 class Gallery(NamedTuple):
@@ -57,4 +68,16 @@ class Gallery(NamedTuple):
     """Row numbers of samples, each with the answers to show."""
 
 
-Exhibit: TypeAlias = Chart | Confusion | Ratings | Gallery
+class Comparison(NamedTuple):
+    """Samples beside their true and their predicted masks."""
+
+    title: str
+    text: str
+    examples: Sequence[tuple[int, str, Array, Array]]
+    """Each has its row number, a caption, and two small maps of places in `colours`."""
+    colours: Array
+    """256 rows of RGB."""
+    legend: Mapping[int, object]
+
+
+Exhibit: TypeAlias = Chart | Scatter | Confusion | Ratings | Gallery | Comparison

@@ -24,6 +24,11 @@ class Score(NamedTuple):
     """What always giving the commonest answer, or the mean, would score."""
     is_share: bool = True
 
+    @classmethod
+    def exact(cls, value: float, *, is_share: bool = True) -> Score:
+        """A number that is shown among scores, and has no interval."""
+        return cls(value, (value, value), is_share=is_share)
+
     def text(self, value: float | None = None) -> str:
         """The score, or another number in its unit."""
         return format(self.value if value is None else value, ".2%" if self.is_share else ".4g")
@@ -70,14 +75,29 @@ def ratio(parts: Array, wholes: Array, groups: Array | None) -> Score:
     return share(value, influences, wholes, None if groups is None else groups[rows])
 
 
+def ratios(parts: Array, wholes: Array) -> tuple[Array, Array]:
+    """For each column, the share that its parts have of its wholes, and the rows' influences."""
+    totals = wholes.sum(axis=0, dtype=np.float64)
+    totals[totals == 0] = 1
+    values = parts.sum(axis=0) / totals
+    return values, (parts - values * wholes) / totals
+
+
 def mean(values: Array, groups: Array | None) -> Score:
-    """The mean of errors, which are never negative. One group alone sets no upper bound."""
+    """The mean of errors, which are never negative."""
     value = float(values.mean(dtype=np.float64))
-    count, radius = len(values if groups is None else np.unique(groups)), math.inf
+    score = around(value, (values - value) / len(values), groups, 0, math.inf)
+    return score._replace(is_share=False)
+
+
+def around(value: float, influences: Array, groups: Array | None, low: float, high: float) -> Score:
+    """With Student's interval, within these bounds. One group alone leaves only the bounds."""
+    count, radius = len(influences if groups is None else np.unique(groups)), math.inf
     if count > 1:
-        variance = _variance((values - value) / len(values), groups) * count / (count - 1)
-        radius = _student(count - 1) * math.sqrt(variance)
-    return Score(value, (max(value - radius, 0.0), value + radius), is_share=False)
+        radius = _student(count - 1) * math.sqrt(
+            _variance(influences, groups) * count / (count - 1)
+        )
+    return Score(value, (max(value - radius, low), min(value + radius, high)))
 
 
 def _sums(values: Array, groups: Array | None) -> Array:

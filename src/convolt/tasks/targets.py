@@ -16,6 +16,7 @@ from convolt.tasks.labels import UNKNOWN, Label
 
 COLUMN_PREFIX = "label: "
 """Marks each of several columns of targets in a table that Convolt writes."""
+_MOST_BANDS, _FEWEST_IN_A_BAND = 4, 50
 
 
 class Matched(NamedTuple):
@@ -36,6 +37,7 @@ class Targets:
     meaning: ClassVar[str]
     """What the targets are, in a few words."""
     trainable: ClassVar[bool] = True
+    per_pixel: ClassVar[bool] = False
 
     values: Array = field(repr=False)
     names: Sequence[Label] = ()
@@ -66,6 +68,11 @@ class Targets:
     def counts(self) -> Array:
         """The number of pictures of each of `names`, once they are matched."""
         return np.full(len(self.names), len(self))
+
+    @property
+    def captions(self) -> list[str]:
+        """A few words for each picture."""
+        return [""] * len(self)
 
     def tally(self, classes: Sequence[Label]) -> dict[str, str]:
         """The rows of a table that sums these targets up."""
@@ -107,6 +114,10 @@ class Labels(Targets):
     def counts(self) -> Array:
         return np.bincount(self.values[self.values != UNKNOWN], minlength=len(self.names))
 
+    @property
+    def captions(self) -> list[str]:
+        return list(map(str, self.y))
+
     def matched(self, classes: Sequence[Label]) -> Matched:
         places, findings = labels.match(self.values, self.names, classes)
         return Matched(Labels(places, classes), np.flatnonzero(places == UNKNOWN), findings)
@@ -139,6 +150,10 @@ class Tags(Targets):
         counts: Array = self.values.sum(axis=0, dtype=np.int64)
         return counts
 
+    @property
+    def captions(self) -> list[str]:
+        return [", ".join(np.array(self.names, str)[row > 0]) for row in self.values]
+
     def matched(self, classes: Sequence[Label]) -> Matched:
         places, findings = _places(self.names, classes)
         values = np.zeros((len(self), len(classes)), np.uint8)
@@ -155,6 +170,17 @@ class Measurements(Targets):
     """`values` has a number for each picture and name."""
 
     task, meaning = "regression", "measurements"
+
+    @property
+    def strata(self) -> Array:
+        """Bands of the first column that are equally full, so that a split spans its range."""
+        column, bands = self.values[:, 0], min(_MOST_BANDS, len(self) // _FEWEST_IN_A_BAND)
+        edges = np.quantile(column, np.linspace(0, 1, max(bands, 1) + 1)[1:-1])
+        return np.unique(np.searchsorted(edges, column), return_inverse=True)[1]
+
+    @property
+    def captions(self) -> list[str]:
+        return [", ".join(f"{value:g}" for value in row) for row in self.values]
 
     def tally(self, classes: Sequence[Label]) -> dict[str, str]:
         ends = zip(self.names, self.values.min(axis=0), self.values.max(axis=0), strict=True)

@@ -9,14 +9,15 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from convolt import nn
+from convolt import graph, nn
 from convolt.errors import invalid, not_negative, real_array, whole
 from convolt.graph import Array, Shape, Value
 from convolt.nn.registry import Component, each, instance, optional
 from convolt.tasks.evaluation import Evaluation
 from convolt.tasks.labels import Label, require_rows
+from convolt.tasks.predictions import Prediction, Ranked
 from convolt.tasks.targets import Targets
 
 
@@ -32,9 +33,15 @@ class Task(Component):
     usual_loss: ClassVar[nn.Loss]
     learns_from: ClassVar[type[Targets]]
     """The kind of target that is read from a data set for it."""
+    gives: ClassVar[type[Prediction]] = Ranked
+    """The kind of `prediction` that it makes."""
     answers_name: ClassVar[str] = "probabilities"
     loss_growth: ClassVar[float] = 1e5
     """By how much the loss may outgrow the first step's before training counts as diverging."""
+    measures: ClassVar[bool] = False
+    """Whether answers are quantities, which zooming into a picture or cutting it may change."""
+    has_rivals: ClassVar[bool] = False
+    """Whether the outputs compete, so that only their differences matter."""
 
     loss: nn.Loss
     shape: Shape
@@ -56,16 +63,28 @@ class Task(Component):
     def suits(cls, loss: nn.Loss, shape: Shape) -> bool:
         """Whether this loss and this shape of outputs can serve the task."""
 
+    @classmethod
+    def asked_for(cls, loss: nn.Loss, shape: Shape) -> Self:
+        """The task of someone who names it, and not only its loss."""
+        return cls(loss, shape)
+
     @property
     def size(self) -> int:
         return math.prod(self.shape)
 
     @property
-    def classes(self) -> Array | None:
+    def label_count(self) -> int:
+        return self.size
+
+    @property
+    def names(self) -> list[Label]:
         """The label of each answer: its index, until labels are settled."""
-        if self.labels is None:
-            return np.arange(self.size)
-        return np.array([label for label in self.labels if label is not None])
+        return [x for x in self.labels or range(self.label_count) if x is not None]
+
+    @property
+    def classes(self) -> Array | None:
+        """`names`, if they are those of classes."""
+        return np.array(self.names)
 
     @property
     def is_spatial(self) -> bool:
@@ -123,13 +142,32 @@ class Task(Component):
         """For each sample, the indices of `classes` from the model's answer down."""
         return np.argsort(-answers, kind="stable")
 
+    def prediction(
+        self, path: str, unfamiliar: bool | None, answers: Array, **asked: Any
+    ) -> Prediction:
+        """What is said of one picture file, from its answers."""
+        return self.ranking(path, unfamiliar, answers, **asked)
+
+    def ranking(
+        self, path: str, unfamiliar: bool | None, answers: Array, top: int, min_confidence: float
+    ) -> Ranked:
+        names, order = self.names, self.ranked(answers[None])[0, :top]
+        best = [(names[index], float(answers[index])) for index in order]
+        return Ranked(path, unfamiliar, best, best[0][1] < min_confidence)
+
     def require_aim(self, y: ArrayLike, groups: Array | None, **aim: Any) -> None:
         """Refuse, before training, an aim that these held-back targets could not calibrate for."""
-        raise ValueError(f"a recall or a false-alarm rate is not for {self.name}")
+        if aim:
+            raise ValueError(f"a recall or a false-alarm rate is not for {self.name}")
 
     def calibrated(self, outputs: Array, targets: Array, groups: Array | None, **aim: Any) -> Self:
         """The task with what it can learn from held-back outputs: itself, if that is nothing."""
         return self
+
+    @property
+    def calibration_note(self) -> str:
+        """What `calibrated` decided, if that is worth telling."""
+        return ""
 
     @abstractmethod
     def evaluation(
@@ -141,14 +179,14 @@ class Task(Component):
         labels = np.array([label for label in given if label is not None])
         spare = given[len(labels) :]
         distinct = labels.dtype.kind in "biuU" and labels.shape == np.unique(labels).shape
-        if not distinct or len(given) != self.size or any(label is not None for label in spare):
-            expected = f"{self.size} different integers or strings, one for each output"
+        if not distinct or len(given) != self.label_count or any(x is not None for x in spare):
+            expected = f"{self.label_count} different integers or strings, one for each output"
             raise invalid("Model: classes", given, expected)
         return (*labels.tolist(), *spare)
 
 
-def numbers(y: ArrayLike, shape: Shape) -> Array:
-    """Finite numbers in the shape of the outputs, as float32. Only axes of length 1 may differ."""
+def numbers(y: ArrayLike, shape: Shape, dtype: DTypeLike = np.float32) -> Array:
+    """Finite numbers in the shape of the outputs. Only axes of length 1 may differ."""
     array = real_array("y", y)
     given, wanted = ([size for size in sizes if size != 1] for sizes in (array.shape[1:], shape))
     if not array.ndim or given != wanted:
@@ -156,7 +194,7 @@ def numbers(y: ArrayLike, shape: Shape) -> Array:
             f"the targets have shape {array.shape}, but the model gives {shape} for each sample"
         )
     with np.errstate(over="ignore"):
-        table = np.require(array.reshape(len(array), *shape), np.float32, ("C", "A"))
+        table = np.require(array.reshape(len(array), *shape), dtype, ("C", "A"))
     require_rows(np.isfinite(table), "is NaN or infinite")
     return table
 
@@ -165,3 +203,9 @@ def shares(y: ArrayLike, shape: Shape) -> Array:
     table = numbers(y, shape)
     require_rows((table >= 0) & (table <= 1), "is not between 0 and 1")
     return table
+
+
+def argmax(scores: Value) -> Value:
+    """The place of the first maximum along the last axis."""
+    count, is_less = scores.shape[-1], scores < graph.reduce_max(scores, -1, keepdims=True)
+    return -graph.reduce_max(graph.where(is_less, -count, graph.constant(-np.arange(count))), -1)
