@@ -29,7 +29,7 @@ class CpuDevice(Device):
         if threads is not None and threads not in range(1, MOST_THREADS + 1):
             raise ValueError(f"threads must be from 1 to {MOST_THREADS}, not {threads!r}")
         self.threads = int(threads or machine.available_cores())
-        self.target = default_target()
+        self.target = default_target(mixed=precision == "mixed")
         self.guard = GUARD_BYTES if os.environ.get("CONVOLT_GUARD") else 0
         self._variables = Variables()
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 import llvmlite.binding as llvm
 
-from convolt.backends.cpu.ir.elements import FLOAT32_DOT, Dot
+from convolt.backends.cpu.ir.elements import AVX2_DOT, AVX512_VNNI_DOT, AVX_VNNI_DOT, FLOAT32_DOT, Dot
 
 
 @dataclass(frozen=True)
@@ -19,16 +19,23 @@ class InstructionSet:
     features: tuple[str, ...]
     lanes: int
     registers: int
-    dot: Dot = field(default=FLOAT32_DOT, kw_only=True)
+    int16_dot: Dot | None
+    """For mixed precision, if there is one that beats float32."""
+
+    def dot_for(self, integers: bool) -> Dot:
+        return (integers and self.int16_dot) or FLOAT32_DOT
 
 
 _X86, _ARM = ("x86_64",), ("aarch64", "arm64")
 _AVX2 = ("avx2", "fma", "bmi2")
-INSTRUCTION_SETS = (  # Widest first.
-    InstructionSet("avx512", _X86, (*_AVX2, "avx512f", "avx512vl", "avx512bw", "avx512dq"), 16, 32),
-    InstructionSet("avx2", _X86, _AVX2, 8, 16),
-    InstructionSet("neon", _ARM, (), 4, 32),
-    InstructionSet("generic", (), (), 4, 16),
+_AVX512 = (*_AVX2, "avx512f", "avx512vl", "avx512bw", "avx512dq")
+INSTRUCTION_SETS = (  # Fastest first.
+    InstructionSet("avx512-vnni", _X86, (*_AVX512, "avx512vnni"), 16, 32, AVX512_VNNI_DOT),
+    InstructionSet("avx512", _X86, _AVX512, 16, 32, None),
+    InstructionSet("avx-vnni", _X86, (*_AVX2, "avxvnni"), 8, 16, AVX_VNNI_DOT),
+    InstructionSet("avx2", _X86, _AVX2, 8, 16, AVX2_DOT),
+    InstructionSet("neon", _ARM, (), 4, 32, None),
+    InstructionSet("generic", (), (), 4, 16, None),
 )
 
 
@@ -51,7 +58,7 @@ class Target(InstructionSet):
 
 @cache
 def host_targets() -> dict[str, Target]:
-    """Every target that this processor can run, widest first."""
+    """Every target that this processor can run, fastest first."""
     triple, size, cores = llvm.get_process_triple(), _cache_bytes(), os.cpu_count() or 1
     return {
         option.name: Target(**vars(option), triple=triple, cache_bytes=size, cores=cores)
@@ -61,13 +68,13 @@ def host_targets() -> dict[str, Target]:
     }
 
 
-def default_target() -> Target:
-    """The widest target, unless CONVOLT_TARGET names another."""
+def default_target(*, mixed: bool = False) -> Target:
+    """The fastest target, unless CONVOLT_TARGET names another."""
     targets = host_targets()
     name = os.environ.get("CONVOLT_TARGET", "").lower() or next(iter(targets))
     if name not in targets:
         raise ValueError(f"CONVOLT_TARGET is {name!r}; this processor runs {', '.join(targets)}")
-    return targets[name]
+    return targets[name] if mixed else replace(targets[name], int16_dot=None)
 
 
 def _cache_bytes() -> int:

@@ -119,6 +119,15 @@ class Emitter:
             counter.set(following := current + step)
             self.jump(top, following < stop)
 
+    @contextmanager
+    def nest(self, sizes: Sequence[Index]) -> Iterator[list[Index]]:
+        """Nested loops, outermost first."""
+        if not sizes:
+            yield []
+            return
+        with self.loop(sizes[0]) as index, self.nest(sizes[1:]) as inner:
+            yield [index, *inner]
+
     def spans(self, size: int, step: int) -> Iterator[tuple[Index, int]]:
         """Cover `size` elements: a loop over whole steps, then the rest. Gives (start, count)."""
         whole = size - size % step

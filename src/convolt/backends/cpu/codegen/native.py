@@ -13,9 +13,10 @@ llvm.initialize_all_asmprinters()
 
 
 def _machine(target: Target) -> Any:
-    triple = target.triple
-    return llvm.Target.from_triple(triple).create_target_machine(
-        features=",".join(f"+{feature}" for feature in target.features),
+    # Unless told that VNNI's instruction is fast, LLVM splits it in two.
+    tuning = ["fast-dpwssd"] if target.is_x86 else []
+    return llvm.Target.from_triple(target.triple).create_target_machine(
+        features=",".join(f"+{feature}" for feature in (*target.features, *tuning)),
         opt=2,
         reloc="static" if target.is_x86 else "default",
         jit=True,

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
-from convolt.backends.cpu.ir.elements import FLOAT32, Element
+from convolt.backends.cpu.ir.elements import FLOAT32, Dot, Element
 
 if TYPE_CHECKING:
     from convolt.backends.cpu.codegen.emitter import Emitter
@@ -107,6 +107,16 @@ class Register:
     def multiply_add(self, factor: Register | float, addend: Register | float) -> Register:
         return self.intrinsic("fmuladd", factor, addend)
 
+    def dot(self, dot: Dot, factor: Register, addend: Register) -> Register:
+        """Add the products of two vectors of words to the sums."""
+        if dot.depth == 1:
+            return self.intrinsic(dot.intrinsic, factor, addend)
+        lanes = self.lanes * dot.depth
+        casts = (f"bitcast {x} to {type_name(dot.operands, lanes)}" for x in (self, factor))
+        operands = [self.emitter.define(cast, dot.operands, lanes) for cast in casts]
+        name = f"llvm.{dot.intrinsic}"
+        return addend + self.emitter.call(name, operands, addend.element, self.lanes)
+
     def shuffle(self, lanes: Iterable[int], other: Register | None = None) -> Register:
         """Pick lanes from this vector followed by `other`, or by zeros."""
         picks = [f"i32 {lane}" for lane in lanes]
@@ -133,6 +143,9 @@ class Pointer:
         if isinstance(elements, int):
             return Pointer(self.base, self.element, self.offset + elements)
         return Pointer(self._moved(str(elements)), self.element, self.offset)
+
+    def as_type(self, element: Element) -> Pointer:
+        return Pointer(self.address, element)
 
     def _moved(self, elements: str) -> Register:
         text = f"getelementptr {self.element.stored}, {self.base}, {elements}"

@@ -5,20 +5,27 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 
 from convolt.backends.cpu.cost.core import LOADS
-from convolt.backends.cpu.ir.contraction import Blocking, Contraction, Tile, short_heights, size_of
-from convolt.backends.cpu.ir.elements import Dot
+from convolt.backends.cpu.cost.precision import quantizes_both
+from convolt.backends.cpu.ir.contraction import Axis, Blocking, Contraction, Tile, short_heights, size_of
+from convolt.backends.cpu.ir.elements import FLOAT32_DOT, Dot
 from convolt.backends.cpu.ir.sizes import ceil_div, next_power_of_two
 from convolt.backends.cpu.target import Target
+
+_QUANTIZED_BLOCK = 512
+"""Quantizing reads a block of depth twice, so it should stay in the cache."""
 
 
 @lru_cache(maxsize=4096)
 def blocking(product: Contraction, samples: int, target: Target) -> Blocking:
     """The schedule for a merged contraction, in calls of up to so many samples."""
-    dot, tile = target.dot, _best_tile(product, samples, target)
-    cut, steps = _depth_block(product, samples, target)
+    product, dot = _with_dot(product, samples, target)
+    tile = _best_tile(product, samples, target, dot)
+    cut, steps = _depth_block(product, samples, target, dot)
+    reads_in_place = product.quantized or dot.depth == 1
     b_bytes = size_of(product.planes + product.depth).at(1) * product.columns * dot.operand_bytes
     streams = b_bytes > target.cache_bytes // 2  # It leaves the cache between blocks of rows.
     rows = (axis.size.at(samples) for axis in product.rows)
@@ -33,28 +40,40 @@ def blocking(product: Contraction, samples: int, target: Target) -> Blocking:
         block_steps=steps,
         several_blocks=steps < product.depth[cut].size.at(samples),
         block_tiles=ceil_div(tiles, ceil_div(tiles, most_tiles)),
-        prefetches_panels=streams and product.panel is not None,
-        steps_ahead=16 if product.depth[-1].b >= 128 and not product.depthwise else 0,
+        prefetches_panels=streams and reads_in_place and product.panel is not None,
+        steps_ahead=16 * (product.depth[-1].b >= 128 and dot.depth == 1 and not product.depthwise),
     )
 
 
 @lru_cache(maxsize=4096)
 def panel_width(product: Contraction, batch: int, target: Target) -> int:
     """How many columns to pack into a panel. Tiles are later chosen to match."""
-    return _best_tile(product.merged(), batch, target).width
+    product, dot = _with_dot(product.merged(), batch, target)
+    return _best_tile(product, batch, target, dot).width
 
 
 def is_one_pass(product: Contraction, target: Target) -> bool:
     """Whether each tile is finished when it is first stored."""
-    return _depth_block(product, 1, target) == (0, max(1, product.depth[0].size.fixed))
+    product, dot = _with_dot(product, 1, target)
+    return _depth_block(product, 1, target, dot) == (0, product.depth[0].size.fixed or 1)
 
 
-def _best_tile(product: Contraction, samples: int, target: Target) -> Tile:
-    tiles = _tiles(product, samples, target)
-    return min(tiles, key=lambda tile: _tiled_cycles(product, tile, samples, target.dot))
+def _with_dot(product: Contraction, samples: int, target: Target) -> tuple[Contraction, Dot]:
+    """The instruction to use, and the product in a form that suits it."""
+    if not (product.quantized or quantizes_both(product, samples, target)):
+        return product, FLOAT32_DOT
+    if product.transposed:  # A block's rows must lie side by side.
+        *outer, last = product.rows
+        product = replace(product, planes=(*product.planes, *outer), rows=(Axis.of(1), last))
+    return product, target.dot_for(integers=True)
 
 
-def _tiles(product: Contraction, samples: int, target: Target) -> Iterator[Tile]:
+def _best_tile(product: Contraction, samples: int, target: Target, dot: Dot) -> Tile:
+    tiles = _tiles(product, samples, target, dot)
+    return min(tiles, key=lambda tile: _tiled_cycles(product, tile, samples, dot))
+
+
+def _tiles(product: Contraction, samples: int, target: Target, dot: Dot) -> Iterator[Tile]:
     """Every tile that fits the registers."""
     lanes = min(target.lanes, next_power_of_two(product.columns))
     widths = range(1, min(4, ceil_div(product.columns, lanes)) + 1)
@@ -63,11 +82,11 @@ def _tiles(product: Contraction, samples: int, target: Target) -> Iterator[Tile]
     windows_overlap = 1 < last.size.fixed <= 7 and last.a and line.a % last.a == 0
     for vectors, unrolled, count in itertools.product(
         [product.panel[0] // lanes] if product.panel else widths,
-        [False, True] if windows_overlap else [False],
+        [False, True] if windows_overlap and dot.depth == 1 else [False],
         [count for count in range(1, 8) if max(lines.size.fixed, 1) % count == 0],
     ):
         held = vectors * (last.size.fixed if unrolled else 1)
-        spare = target.registers - 2 + (vectors > 2) - held
+        spare = target.registers - 2 + (vectors > 2 and dot.fused) - held
         tallest = min(line.size.at(samples), 16, spare // (vectors * count))
         for height in range(1, tallest + 1):
             yield Tile(count, height, vectors, lanes, unrolled)
@@ -75,7 +94,7 @@ def _tiles(product: Contraction, samples: int, target: Target) -> Iterator[Tile]
 
 def _tiled_cycles(product: Contraction, tile: Tile, samples: int, dot: Dot) -> float:
     line, last = product.rows[-1], product.depth[-1]
-    depth = math.prod(axis.size.at(samples) for axis in product.depth)
+    depth = math.prod(axis.size.at(samples) for axis in product.depth) / dot.depth
     steps = last.size.fixed if tile.unrolled else 1
     waiting = dot.latency / _accumulator_sets(product, tile, dot)
 
@@ -105,17 +124,16 @@ def _tiled_cycles(product: Contraction, tile: Tile, samples: int, dot: Dot) -> f
 
 def _accumulator_sets(product: Contraction, tile: Tile, dot: Dot) -> int:
     """Tiles cut short keep the same count, so that a row's bits do not depend on its place."""
-    wanted = ceil_div(dot.latency * dot.per_cycle, tile.lines * tile.height * tile.vectors)
+    wanted = ceil_div(int(dot.latency * dot.per_cycle), tile.lines * tile.height * tile.vectors)
     return max(1, min(wanted, product.depth[-1].size.at(1)))
 
 
-def _depth_block(product: Contraction, samples: int, target: Target) -> tuple[int, int]:
+def _depth_block(product: Contraction, samples: int, target: Target, dot: Dot) -> tuple[int, int]:
     """Which axis of depth is cut into blocks, and how many of its steps a block has."""
-    if not product.blocked:
-        return 0, product.depth[0].size.at(samples)
-    room = max(
-        8, target.cache_bytes // (200 * target.dot.operand_bytes)
-    )  # For 200 rows and columns.
+    if not product.blocked or (dot.depth > 1 and not product.transposed):
+        return 0, max(1, product.depth[0].size.at(samples))
+    room = max(8, target.cache_bytes // (200 * FLOAT32_DOT.operand_bytes))  # 200 rows and columns.
+    room = min(room, _QUANTIZED_BLOCK) if dot.depth > 1 else room
     for axis in reversed(range(len(product.depth))):
         size = max(1, product.depth[axis].size.at(samples))
         if size > room or not axis:

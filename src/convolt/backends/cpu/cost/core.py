@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from convolt.backends.cpu.ir.elements import FLOAT32_DOT
 from convolt.backends.cpu.target import Target
 
 LOADS = 2
@@ -12,7 +13,7 @@ FAR_BYTES = 2**20
 
 
 def kernel_cycles(multiply_adds: int, moved_bytes: int, target: Target) -> float:
-    return multiply_adds / (target.dot.per_cycle * target.lanes) + moved_bytes / CACHE_BYTES
+    return multiply_adds / (FLOAT32_DOT.per_cycle * target.lanes) + moved_bytes / CACHE_BYTES
 
 
 def prefetch_bytes(multiply_adds: int, target: Target) -> int:

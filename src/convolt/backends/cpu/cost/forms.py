@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from convolt.backends.cpu.ir.contraction import Contraction, size_of
+from convolt.backends.cpu.ir.elements import FLOAT32_DOT
 from convolt.backends.cpu.target import Target
 from convolt.graph import Shape, Window
 from convolt.graph.pointwise import Pointwise
@@ -31,7 +32,7 @@ def thin_copies(window: Window, result: Shape, target: Target) -> int:
 
 def packs_weights(product: Contraction, samples: int, fixed: bool, target: Target) -> bool:
     """Whether packing pays: weights that change are packed anew in every step."""
-    size = size_of(product.depth).fixed * product.columns * target.dot.operand_bytes
+    size = size_of(product.depth).fixed * product.columns * FLOAT32_DOT.operand_bytes
     fewest_rows = 32 if size > 2 * target.cache_bytes else 256
     return fixed or size_of(product.rows).at(samples) > fewest_rows
 
@@ -39,7 +40,7 @@ def packs_weights(product: Contraction, samples: int, fixed: bool, target: Targe
 def transposes_samples(samples: int, depth: int, columns: int, target: Target) -> bool:
     """Whether a dense layer's samples, in and out, are less to transpose than its weights."""
     weights = depth * columns
-    large = weights * target.dot.operand_bytes > target.cache_bytes // 2
+    large = weights * FLOAT32_DOT.operand_bytes > target.cache_bytes // 2
     return large and 2 * samples * (depth + columns) < weights
 
 

@@ -10,6 +10,7 @@ from convolt.backends.cpu.cost.core import MEMORY_BYTES, outgrows_caches
 from convolt.backends.cpu.cost.sharing import MOST_SHARDS, STAGED_BATCH, fewest_shards
 from convolt.backends.cpu.ir.sizes import ceil_div, next_power_of_two
 from convolt.backends.cpu.kernels.tiling import TiledAxis, Tiling
+from convolt.backends.cpu.ir.elements import FLOAT32_DOT
 from convolt.backends.cpu.target import Target
 from convolt.backends.winograd import MOST_POINTS, is_precise
 from convolt.graph import Window
@@ -117,17 +118,17 @@ class Convolution:
     @property
     def _product_cycles(self) -> float:
         vectors = self.channels[0] * ceil_div(self.channels[1], self.target.lanes)
-        return vectors / self.target.dot.per_cycle
+        return vectors / FLOAT32_DOT.per_cycle
 
     @property
     def _passing_cycles(self) -> float:
         """For a transformed tile to go from one kernel to the next through memory."""
-        size = self._vectors * self.target.lanes * self.target.dot.operand_bytes
+        size = self._vectors * self.target.lanes * FLOAT32_DOT.operand_bytes
         return size / MEMORY_BYTES * (1 if self.sums else 0.4)
 
     @property
     def _weight_bytes(self) -> int:
-        return math.prod(self.channels) * self.target.dot.operand_bytes
+        return math.prod(self.channels) * FLOAT32_DOT.operand_bytes
 
     @property
     def _weight_cycles(self) -> float:
@@ -142,7 +143,7 @@ class Convolution:
 
 def block_tiles(tiles: int, tile_size: int, in_batch: int, target: Target) -> int:
     """How many of a call's tiles go together. Even a small batch needs a few blocks to share."""
-    most = max(32, min(64, target.cache_bytes // 3 // (tile_size * target.dot.operand_bytes)))
+    most = max(32, min(64, target.cache_bytes // 3 // (tile_size * FLOAT32_DOT.operand_bytes)))
     return ceil_div(tiles, ceil_div(tiles, min(most, max(_FEWEST_TILES, in_batch // 4))))
 
 

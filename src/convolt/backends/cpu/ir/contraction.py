@@ -48,6 +48,13 @@ class Contraction:
     """If `b` is packed: the columns in a panel, and the distance between panels."""
     blocked: bool = True
     """Whether depth may be cut into blocks, each of which goes through all planes and rows."""
+    quantized: bool = False
+    """Whether the panels of `b` hold 16-bit integers. Its strides then count 32-bit words."""
+
+    @property
+    def transposed(self) -> bool:
+        """Whether `a` has its rows side by side, and not its depth, as in a kernel's gradient."""
+        return self.rows[-1].a == 1 != self.depth[-1].a and not self.rows[-1].size.per_sample
 
     @property
     def multiply_adds(self) -> Extent:
@@ -101,9 +108,14 @@ class Blocking:
     steps_ahead: int
     """How far ahead to fetch rows of `b` that lie too far apart for the processor to foresee."""
 
+    @property
+    def integers(self) -> bool:
+        return self.dot.depth > 1
+
     def __str__(self) -> str:
         tile = f"{self.tile.lines * self.tile.height} rows by {self.tile.width} columns"
-        return f"tile of {tile}, blocks of {self.block_tiles} tiles and {self.block_steps} steps"
+        blocks = f"blocks of {self.block_tiles} tiles and {self.block_steps} steps"
+        return f"tile of {tile}, {blocks}" + ", int16" * self.integers
 
 
 def short_heights(rows: Extent, height: int) -> list[int]:

@@ -26,18 +26,26 @@ class Dot(NamedTuple):
     """A multiply-add instruction, as packing, the microkernel and the cost model see it."""
 
     intrinsic: str
-    operands: DType
+    operands: str
+    depth: int
+    """How many neighbouring products each lane sums. Their operands fill one 32-bit word."""
     sums: Element
-    per_cycle: int
+    per_cycle: float
     latency: int
     """Cycles until its result can be used."""
+    fused: bool = True
+    """Whether it adds to the sums itself. If not, its products need a register on the way."""
 
     @property
     def operand_bytes(self) -> int:
-        return ELEMENTS[self.operands].bytes
+        return self.sums.bytes // self.depth
 
 
-FLOAT32_DOT = Dot("fmuladd", "float32", FLOAT32, per_cycle=2, latency=4)
+FLOAT32_DOT = Dot("fmuladd", "float", 1, FLOAT32, per_cycle=2, latency=4)
+# With VNNI, LLVM joins each of these and the addition after it into one instruction.
+AVX512_VNNI_DOT = Dot("x86.avx512.pmaddw.d.512", "i16", 2, INT32, per_cycle=2, latency=5)
+AVX_VNNI_DOT = AVX512_VNNI_DOT._replace(intrinsic="x86.avx2.pmadd.wd")
+AVX2_DOT = AVX_VNNI_DOT._replace(per_cycle=1.6, latency=1, fused=False)
 
 
 def bytes_of(shape: Shape, dtype: DType) -> Extent:

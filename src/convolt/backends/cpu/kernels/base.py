@@ -57,15 +57,6 @@ class KernelEmitter(Emitter):
         return [Pointer((table + i).load(), ELEMENTS[dtype]) for i, dtype in enumerate(dtypes)]
 
     @contextmanager
-    def nest(self, sizes: Sequence[Index]) -> Iterator[list[Index]]:
-        """Nested loops, outermost first."""
-        if not sizes:
-            yield []
-            return
-        with self.loop(sizes[0]) as index, self.nest(sizes[1:]) as inner:
-            yield [index, *inner]
-
-    @contextmanager
     def share(self, sizes: Sequence[Index]) -> Iterator[list[Index]]:
         """Nested loops with independent iterations, of which this task runs its share."""
         if self.alone:

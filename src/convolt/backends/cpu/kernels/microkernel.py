@@ -70,7 +70,23 @@ class Accumulators:
                 for step, row in uses[offset]:
                     into = self.sets[step % len(self.sets)][row, (column, count)]
                     factor = weights(step, column, count)
-                    into.set(element.intrinsic(self.dot.intrinsic, factor, into.get()))
+                    into.set(element.dot(self.dot, factor, into.get()))
+
+    def scale(self, rows: Pointer, columns: Pointer) -> None:
+        """Turn sums of integers into floats, by the scale of each row and of each column."""
+        lanes = self.tile.lanes
+        across = {vector: (columns + vector[0]).load(lanes) for vector in self.vectors}
+        scaled = {}
+        for number, row in enumerate(self.rows):
+            down = (rows + number).broadcast(lanes)
+            for vector in self.vectors:
+                total = self._total(row, vector).convert("sitofp", "float")
+                scaled[row, vector] = self.e.local(total * across[vector] * down)
+        self.sets = [scaled]
+
+    def _total(self, row: tuple[int, int], vector: tuple[int, int]) -> Register:
+        first, *others = (variables[row, vector].get() for variables in self.sets)
+        return sum(others, first)
 
     def prefetch(self, target: Pointer, strides: Sequence[int]) -> None:
         for row, (column, _) in self.sets[0]:
@@ -85,5 +101,5 @@ class Accumulators:
     def store(self, target: Pointer, strides: Sequence[int], *, padded: bool = False) -> None:
         """`padded` says that the target has room for whole vectors, even past the last column."""
         for row, (column, count) in self.sets[0]:
-            value = sum(variables[row, (column, count)].get() for variables in self.sets)
+            value = self._total(row, (column, count))
             (target + offset_of(row, strides) + column).store(value, None if padded else count)

@@ -2,6 +2,7 @@
 
 for each block of depth:                   so that its inputs stay in the cache
     for each plane, block of rows, panel of columns, and tile of the block:
+        with integers: quantize the rows and the panel, if they are new
         accumulators = 0
         for each step of depth:
             accumulators += elements of a × vectors of b
@@ -15,10 +16,12 @@ from dataclasses import dataclass, replace
 
 from convolt.backends.cpu.codegen.registers import Index, Pointer, Register
 from convolt.backends.cpu.ir.contraction import Axis, Blocking, Contraction, short_heights
+from convolt.backends.cpu.ir.elements import FLOAT32
 from convolt.backends.cpu.ir.sizes import Extent, ceil_div, index_product, offset_of, unravel
 from convolt.backends.cpu.kernels.base import LINE_BYTES, KernelEmitter, KernelOp
 from convolt.backends.cpu.kernels.epilogue import Epilogue
 from convolt.backends.cpu.kernels.microkernel import Accumulators
+from convolt.backends.cpu.kernels.operands import QuantizedOperands, scratch_size
 
 
 @dataclass(frozen=True)
@@ -40,13 +43,19 @@ class Product(KernelOp):
         return self.direct_flops or super().flops
 
     @property
-    def scratch(self) -> int:
+    def _held(self) -> int:
+        """The scratch starts with room for a tile that waits for the epilogue."""
         tiles = [x.tile for x in self.blockings if self.epilogue]
         return max((tile.lines * tile.height * tile.width for tile in tiles), default=0)
 
+    @property
+    def scratch(self) -> int:
+        return self._held + scratch_size(self.blockings)
+
     def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
         for blocking in self.blockings:
-            Multiplication(e, blocking, buffers, e.count, self.epilogue).emit(e.fresh)
+            scratch = buffers[-1] + self._held
+            Multiplication(e, blocking, buffers, scratch, e.count, self.epilogue).emit(e.fresh)
 
 
 @dataclass
@@ -59,12 +68,15 @@ class Multiplication:
     e: KernelEmitter
     blocking: Blocking
     buffers: Sequence[Pointer]
+    scratch: Pointer
+    """Room for quantized operands."""
     count: Index
     epilogue: Epilogue | None = None
 
     def __post_init__(self) -> None:
         self.product, self.tile = self.blocking.product, self.blocking.tile
         self.panel_stride = self.product.panel[1] if self.product.panel else self.tile.width
+        self.quantized = QuantizedOperands(self.blocking) if self.blocking.integers else None
 
     def _extent(self, axis: Axis) -> Index:
         return axis.size.at(self.count)
@@ -93,14 +105,41 @@ class Multiplication:
         tiles = index_product(grid)
         blocks = ceil_div(tiles, block_tiles)
         sizes = [*map(self._extent, product.planes), blocks, panels, block_tiles]
+        visits = e.local(e.index(0))
         with (e.share if shared else e.nest)(sizes) as (*plane, block, panel, member):
             number = block * block_tiles + member
+            visits.set((before := visits.get()) + 1)
             with e.when(number < tiles):
                 place = unravel(number, grid)
                 corner = [index * step for index, step in zip(place, row_steps, strict=True)]
                 at = at.moved([*plane, *corner, panel], [*product.planes, *product.rows, across])
+                at = replace(at, panel=panel, member=member, row=member * tile.lines * tile.height)
+                if self.quantized:
+                    at = self._quantize(self.quantized, at, block, before, panels)
                 for width in e.cases(panel, product.columns, tile.width):
-                    self._rows(replace(at, member=member), place[-1], width)
+                    self._rows(at, place[-1], width)
+
+    def _quantize(
+        self, kept: QuantizedOperands, at: _Cursor, block: Index, visits: Register, panels: int
+    ) -> _Cursor:
+        """Do so for what this task meets for the first time. It may start in the midst of a block."""
+        e, product, block_tiles = self.e, self.product, self.blocking.block_tiles
+        first_block, first_panel, first_tile = (
+            e.index(x).equals(0) for x in (block, at.panel, at.member)
+        )
+        if not product.quantized:
+            unseen = first_block | (visits < panels * block_tiles)
+            with e.when((first_tile & unseen) | visits.equals(0)):
+                b, panel = self.buffers[1] + at.offsets[1], kept.panel(self.scratch, at.panel)
+                for width in e.cases(at.panel, product.columns, self.tile.width):
+                    kept.fill_panel(e, b, at.lengths, width, panel)
+        if not product.transposed:
+            return replace(at, new_rows=first_panel | (visits < block_tiles))
+        with e.when((first_panel & first_tile) | visits.equals(0)):
+            a = self.buffers[0] + (at.offsets[0] - at.row)
+            for rows in e.cases(block, product.rows[-1].size.fixed, kept.block_rows):
+                kept.fill_block(e, a, at.lengths, rows, self.scratch)
+        return at
 
     def _rows(self, at: _Cursor, place: Index, width: int) -> None:
         """A whole tile, or what is left at the end of the last axis of rows."""
@@ -117,20 +156,16 @@ class Multiplication:
             for rows in short_heights(axis.size, height):
                 stop = left // rows * rows
                 with e.loop(stop, done, rows) as row:
-                    self._tile(at.moved([row], [axis]), rows, width)
+                    further = replace(at, row=at.row + row * self.tile.lines)
+                    self._tile(further.moved([row], [axis]), rows, width)
                 done = stop
 
     def _tile(self, at: _Cursor, height: int, width: int) -> None:
         e, product, tile = self.e, self.product, self.tile
-        a, b = self.buffers[0] + at.offsets[0], self.buffers[1] + at.offsets[1]
-        depth, (lines, line) = product.depth[self.blocking.cut :], product.rows[-2:]
-
+        lines, line = product.rows[-2:]
         if e.prefetcher:
             e.prefetcher.advance(index_product([*at.lengths, tile.lines * height * width]))
-        sums = Accumulators(e, self.blocking, height, width)
-        if at.first:
-            sums.prefetch(self.buffers[2] + at.offsets[2], (lines.c, line.c))
-        sums.multiply(a, b, depth, at.lengths, lambda done: self._prefetch(b, done, at, width))
+        sums = self._sums(at, height, width)
         if self.epilogue:
             held, strides = self.buffers[-1], (height * tile.width, tile.width)
             sums.store(held, strides, padded=True)
@@ -145,6 +180,29 @@ class Multiplication:
             with e.when(~at.first):
                 sums.add(c, (lines.c, line.c))
         sums.store(c, (lines.c, line.c))
+
+    def _sums(self, at: _Cursor, height: int, width: int) -> Accumulators:
+        e, blocking, lengths, kept = self.e, self.blocking, at.lengths, self.quantized
+        a, b = self.buffers[0] + at.offsets[0], self.buffers[1] + at.offsets[1]
+        if kept:
+            row_scales, words = kept.rows(self.scratch, at.row)
+            if at.new_rows:
+                with e.when(at.new_rows):
+                    kept.fill_tile(e, a, height, [row_scales, words])
+            start = self.product.offsets[1] * self.product.quantized
+            panel = b + -start if self.product.quantized else kept.panel(self.scratch, at.panel)
+            a, b = words, panel + start + self.tile.width
+            product, lengths = kept.words(height, lengths)
+            blocking = replace(blocking, product=product, cut=0)
+        sums = Accumulators(e, blocking, height, width)
+        if at.first:
+            strides = [axis.c for axis in self.product.rows[-2:]]
+            sums.prefetch(self.buffers[2] + at.offsets[2], strides)
+        depth = blocking.product.depth[blocking.cut :]
+        sums.multiply(a, b, depth, lengths, lambda done: self._prefetch(b, done, at, width))
+        if kept:
+            sums.scale(row_scales, panel.as_type(FLOAT32))
+        return sums
 
     def _prefetch(self, b: Pointer, done: Index, at: _Cursor, width: int) -> None:
         """Fetch some of b early. The current step of depth is `done` elements into it."""
@@ -170,8 +228,13 @@ class _Cursor:
     """Of the axes of depth, in this block."""
     first: Register | None
     """Whether the result holds no earlier sums yet; None if it never does."""
+    panel: Index = 0
     member: Index = 0
     """The tile's number in its block of rows."""
+    row: Index = 0
+    """How many rows of the block come before the tile."""
+    new_rows: Register | None = None
+    """Whether the tile's rows have yet to be quantized."""
 
     def moved(self, indices: Sequence[Index], axes: Sequence[Axis]) -> _Cursor:
         offsets = [

@@ -7,32 +7,47 @@ cache. With few, the weights are what must stay there: `InputTransform`, a `Prod
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from convolt.backends.cpu.codegen.registers import Index, Pointer
+from convolt.backends.cpu.codegen.registers import Index, Pointer, Register
 from convolt.backends.cpu.ir.contraction import Axis, Blocking, Contraction
 from convolt.backends.cpu.ir.sizes import Extent, ceil_div
 from convolt.backends.cpu.kernels.base import KernelEmitter, KernelOp
+from convolt.backends.cpu.kernels.operands import scratch_size
 from convolt.backends.cpu.kernels.product import Multiplication
+from convolt.backends.cpu.kernels.quantization import panel_words, quantize_columns
 from convolt.backends.cpu.kernels.tiling import SKEW, Tiling
 from convolt.backends.cpu.kernels.transforms import transform
 from convolt.backends.winograd import Matrix
+from convolt.graph import Shape
 from convolt.graph.window import Pair
 
 
+class Panels(NamedTuple):
+    """How the transformed weights are packed."""
+
+    width: int
+    quantized: bool
+
+    def size(self, depth: int) -> int:
+        return panel_words(depth, self.width) if self.quantized else depth * self.width
+
+
 def plane_products(
-    planes: int, tiles: Extent, channels: Pair, source: Pair, target: Pair, width: int | None
+    planes: int, tiles: Extent, channels: Pair, source: Pair, target: Pair, panels: Panels
 ) -> Contraction:
-    """Tiles times weights in panels of `width`. Layouts are (tile stride, plane stride)."""
-    inputs, outputs = channels
-    panel = inputs * (width or outputs)
-    plane = ceil_div(outputs, width or outputs) * panel + SKEW
+    """Tiles times weights. Layouts are (tile stride, plane stride)."""
+    (inputs, outputs), (width, quantized) = channels, panels
+    plane = ceil_div(outputs, width) * panels.size(inputs) + SKEW
     return Contraction(
         planes=(Axis.of(planes, source[1], plane, target[1]),),
         rows=(Axis(tiles, a=source[0], c=target[0]),),
-        depth=(Axis.of(inputs, a=1, b=width or outputs),),
+        depth=(Axis.of(inputs, a=1, b=width // 2 if quantized else width),),
         columns=outputs,
-        panel=(width, panel) if width else None,
+        panel=(width, panels.size(inputs)),
+        quantized=quantized,
     )
 
 
@@ -76,6 +91,36 @@ class FilterTransform(KernelOp):
 
 
 @dataclass(frozen=True)
+class QuantizingFilterTransform(KernelOp):
+    """Transforms packed weights twice: for their lengths, and then to store them as integers."""
+
+    down: Matrix
+    across: Matrix
+    packed: Shape
+    """The panels, taps, depth and width of the weights."""
+    past_cache: bool
+
+    title = "winograd filter transform"
+
+    def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
+        (panels, taps, depth, width), (planes, plane) = self.packed, self.results[0][0]
+        lanes, tap = e.target.lanes, depth * width
+        strides = len(self.across[0]) * tap, tap
+        with e.share([panels, width // lanes]) as (panel, vector):
+            source = buffers[0] + panel * taps * tap + vector * lanes
+            first = buffers[1] + panel * panel_words(depth, width) + vector * lanes
+
+            def read(row: Index) -> Iterator[Register]:
+                grid = transform(self.down, self.across, source + row * width, strides, lanes)
+                return (value for *_, value in grid)
+
+            targets = [first + number * plane for number in range(planes)]
+            quantize_columns(e, read, depth, targets, width, past_cache=self.past_cache)
+        if self.past_cache:
+            e.write("fence seq_cst")
+
+
+@dataclass(frozen=True)
 class InputTransform(KernelOp):
     tiling: Tiling
     channels: int
@@ -106,7 +151,7 @@ class OutputTransform(KernelOp):
 
 @dataclass(frozen=True)
 class Winograd(KernelOp):
-    """Inputs: padded pictures; the transformed weights, if `width` gives their panels; and, if
+    """Inputs: padded pictures; the transformed weights, if it has their `panels`; and, if
     `sums`, pictures the size of the result. Results: the convolution, and the sums, likewise.
 
     On the way back one transform of the upstream gradient thus serves both gradients.
@@ -116,7 +161,7 @@ class Winograd(KernelOp):
     tiling: Tiling
     inputs: int
     outputs: int
-    width: int | None
+    panels: Panels | None
     sums: int
     """How many sets of sums the tasks keep: 0 for none, and 1 in a stage."""
     block: int = 0
@@ -138,11 +183,15 @@ class Winograd(KernelOp):
     @property
     def _layouts(self) -> tuple[Pair, Pair]:
         """(Tile stride, plane stride) in the scratch, for the first input and for the last."""
-        wide = max(self.inputs, self.outputs) if self.width else self.inputs
+        wide = max(self.inputs, self.outputs) if self.panels else self.inputs
         return (wide, self.block * wide + SKEW), (self.outputs, self.block * self.outputs + SKEW)
 
     @property
     def scratch(self) -> int:
+        return self._transformed_size + scratch_size(self.blockings)
+
+    @property
+    def _transformed_size(self) -> int:
         """Each plane's products overwrite the tiles of the plane before, so there is one extra."""
         (_, tiles), (_, patches) = self._layouts
         return (self.tiling.planes + 1) * tiles + bool(self.sums) * self.tiling.planes * patches
@@ -158,9 +207,10 @@ class Winograd(KernelOp):
         channels = self.inputs, self.outputs
         sums = plane_sums(planes, Extent(per_sample=1), channels, patches, layout)
         rows = Extent(grain) if grain == self.block else Extent(per_sample=grain)
-        conv = plane_products(planes, rows, channels, layout, layout, self.width)
         wanted = [(sums, self.block)] if self.sums else []
-        wanted += [(conv, self.block // grain)] if self.width else []
+        if self.panels:
+            conv = plane_products(planes, rows, channels, layout, layout, self.panels)
+            wanted.append((conv, self.block // grain))
         # Depth stays whole: a shard with no tiles must store zeros, and products overwrite inputs.
         return [(replace(product, blocked=False).merged(), count) for product, count in wanted]
 
@@ -170,6 +220,7 @@ class Winograd(KernelOp):
         operands, results = others[: len(self.results)], others[len(self.results) :]
         (stride, plane), (patch_stride, patch_plane) = self._layouts
         rows, patches = products + plane, products + (tiling.planes + 1) * plane
+        spare = (products + self._transformed_size).as_type(products.element)
         tiles: Index = e.count * tiling.tiles
         blocks = ceil_div(tiles, block)
         shards, rounds = (self.sums, ceil_div(blocks, self.sums)) if self.sums else (blocks, 1)
@@ -185,11 +236,12 @@ class Winograd(KernelOp):
                     tiling.transform_input(tile, last, outputs, False, patch, patch_plane)
             if self.sums:
                 sums = results[-1] + shard * (tiling.planes * (inputs * outputs + SKEW))
-                summing = Multiplication(e, self.blockings[0], [patches, rows, sums], count)
+                summing = Multiplication(e, self.blockings[0], [patches, rows, sums], spare, count)
                 summing.emit(e.fresh & e.index(turn).equals(0), shared=False)
-            if self.width:
+            if self.panels:
                 arrays, grains = [rows, operands[0], products], ceil_div(count, self._grain)
-                Multiplication(e, self.blockings[-1], arrays, grains).emit(e.fresh, shared=False)
+                multiplying = Multiplication(e, self.blockings[-1], arrays, spare, grains)
+                multiplying.emit(e.fresh, shared=False)
                 with e.loop(count) as row:
                     source = products + row * stride
                     tiling.transform_output(start + row, source, plane, results[0], outputs)

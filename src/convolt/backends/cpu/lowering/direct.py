@@ -14,6 +14,7 @@ from convolt.backends.cpu.ir.sizes import Extent, ceil_div, strides_of
 from convolt.backends.cpu.kernels.base import floats
 from convolt.backends.cpu.kernels.moves import Pack
 from convolt.backends.cpu.kernels.product import Product
+from convolt.backends.cpu.kernels.quantization import QuantizePanels, panel_words
 from convolt.backends.cpu.lowering.layout import Filters, padded
 from convolt.backends.cpu.target import Target
 from convolt.graph import BATCH, Shape, Value, Window, reduce_sum, reshape
@@ -143,16 +144,27 @@ class DirectLowering:
         """Use the weights where they lie if they make one dense panel, or else pack them."""
         b, products = weights.value, describe(_Strides(weights.offset, *weights.strides[:3]))
         largest = max(products, key=lambda product: product.multiply_adds.at(1))
+        choice = largest, self.batch, self.fixed_weights, self.target
+        pairs_align = weights.taps == 1 or weights.depth % 2 == 0
+        quantized = pairs_align and cost.precision.quantizes_weights(*choice)
+        largest = replace(largest, quantized=quantized)
         width = cost.blocks.panel_width(largest, self.batch, self.target)
-        pays = width < weights.columns and cost.forms.packs_weights(
-            largest, self.batch, self.fixed_weights, self.target
-        )
-        if not largest.depthwise and (weights.strides[3] != 1 or pays):
-            b = weights.packed(width, self.target.dot.operands)
+        pays = width < weights.columns and cost.forms.packs_weights(*choice)
+        if not largest.depthwise and (quantized or weights.strides[3] != 1 or pays):
+            b = weights.packed(width)
             group, panel, tap, depth, _ = strides_of(b.shape)
+            if quantized:
+                b = _quantized(b)
+                (group, panel, _), tap, depth = strides_of(b.shape), tap // 2, depth // 2
             products = describe(_Strides(0, group, tap, depth))
-            products = [replace(product, panel=(width, panel)) for product in products]
+            products = [replace(x, panel=(width, panel), quantized=quantized) for x in products]
         return Product(floats(shape), name, tuple(products))(a, b)
+
+
+def _quantized(packed: Value) -> Value:
+    groups, panels, taps, depth, width = packed.shape
+    shape = groups, panels, panel_words(taps * depth, width)
+    return QuantizePanels(((shape, "int32"),), groups * panels, taps * depth, width)(packed)
 
 
 def _transposed(x: Value, rows: int, columns: int, shape: Shape) -> Value:

@@ -13,7 +13,7 @@ from convolt.backends.cpu.ir.contraction import Contraction
 from convolt.backends.cpu.ir.elements import bytes_of
 from convolt.backends.cpu.ir.sizes import Extent
 from convolt.backends.cpu.kernels import winograd as kernels
-from convolt.backends.cpu.kernels.base import SecondResult, floats
+from convolt.backends.cpu.kernels.base import ArrayType, SecondResult, floats
 from convolt.backends.cpu.kernels.product import Product
 from convolt.backends.cpu.kernels.tiling import SKEW, Tiling
 from convolt.backends.cpu.lowering.layout import Filters, padded_to
@@ -26,7 +26,11 @@ class WinogradLowering:
     def __init__(self, work: cost.winograd.Convolution, tiling: Tiling) -> None:
         self.work, self.tiling, (self.inputs, self.outputs) = work, tiling, work.channels
         self._pictures = BATCH, *tiling.picture, self.outputs
-        self._width = cost.blocks.panel_width(self._products(None), work.samples, work.target)
+        unpacked = replace(self._products(kernels.Panels(self.outputs, False)), panel=None)
+        samples, target = work.samples, work.target
+        quantized = cost.precision.quantizes_weights(unpacked, samples, work.fixed_weights, target)
+        width = cost.blocks.panel_width(replace(unpacked, quantized=quantized), samples, target)
+        self._panels = kernels.Panels(width, quantized)
 
     def convolve(self, name: str, x: Value, weights: Filters) -> Value:
         if replace(self.work, sums=False).fuses(self.tiling):
@@ -34,7 +38,7 @@ class WinogradLowering:
             return kernel(self._padded(x), self._transformed(weights))
         rows = self._input_transform(self._padded(x), source=True)
         shape = BATCH, self.tiling.tiles, self.tiling.row_size(self.outputs)
-        products = self._product(name, shape, self._products(self._width))
+        products = self._product(name, shape, self._products(self._panels))
         output = kernels.OutputTransform(floats(self._pictures), self.tiling, self.outputs)
         return output(products(rows, self._transformed(weights)))
 
@@ -74,28 +78,32 @@ class WinogradLowering:
         shape = BATCH, self.tiling.tiles, self.tiling.row_size(x.shape[3])
         return kernels.InputTransform(floats(shape), self.tiling, x.shape[3], source)(x)
 
-    def _products(self, width: int | None) -> Contraction:
+    def _products(self, panels: kernels.Panels) -> Contraction:
         layouts = self._layout(self.inputs), self._layout(self.outputs)
         planes, tiles = self.tiling.planes, Extent(per_sample=self.tiling.tiles)
-        return kernels.plane_products(planes, tiles, self.work.channels, *layouts, width)
+        return kernels.plane_products(planes, tiles, self.work.channels, *layouts, panels)
 
     def _product(self, name: str, shape: Shape, contraction: Contraction) -> Product:
         flops = Extent(per_sample=2 * self.tiling.direct_products * self.inputs * self.outputs)
         return Product(floats(shape), f"winograd {name}", (contraction,), flops)
 
     def _kernel(self, name: str, shapes: list[Shape], *, sums: int) -> kernels.Winograd:
-        width = self._width if self._pictures in shapes else None
-        settings = self.tiling, self.inputs, self.outputs, width, sums
+        panels = self._panels if self._pictures in shapes else None
+        settings = self.tiling, self.inputs, self.outputs, panels, sums
         return kernels.Winograd(floats(*shapes), f"winograd {name}", *settings)
 
     def _transformed(self, weights: Filters) -> Value:
-        packed = weights.packed(self._width)
-        _, panels, taps, depth, width = packed.shape
-        size = depth * width
+        packed = weights.packed(self._panels.width)
+        _, panels, taps, depth, _ = packed.shape
+        size, target = self._panels.size(depth), self.work.target
         down, across = (side.matrices.filter for side in self.tiling)
         shape = self.tiling.planes, panels * size + SKEW
-        target, strides = self.work.target, ((taps * size, size), (size, shape[1]))
         large = cost.core.outgrows_caches(bytes_of(shape, "float32").fixed, target)
+        if self._panels.quantized:
+            results: tuple[ArrayType] = ((shape, "int32"),)
+            kernel = kernels.QuantizingFilterTransform
+            return kernel(results, down, across, packed.shape[1:], large)(packed)
+        strides = (taps * size, size), (size, shape[1])
         past_cache = large and size % target.lanes == 0
         settings = down, across, panels, size, *strides, past_cache
         return kernels.FilterTransform(floats(shape), *settings)(packed)

@@ -52,4 +52,6 @@ def _joined(first: Call, second: Call, readers: Counter[Buffer], target: Target)
     if result in outputs:
         kept = Store(loop.instructions.index(reads[0]), replace(reads[0], buffer=len(buffers) - 1))
         moved = replace(moved, stores=(*moved.stores, kept))
-    return Call(replace(product, epilogue=Epilogue(moved)), inputs, outputs, first.label)
+    whole = tuple(replace(x, blocked=False) for x in product.contractions)
+    product = replace(product, contractions=whole, epilogue=Epilogue(moved))
+    return Call(product, inputs, outputs, first.label)

@@ -1,0 +1,58 @@
+"""Where 16-bit integers pay: they multiply faster, but each operand must first be quantized."""
+
+from __future__ import annotations
+
+from convolt.backends.cpu.cost.core import CACHE_BYTES, MEMORY_BYTES
+from convolt.backends.cpu.ir.contraction import Contraction, size_of
+from convolt.backends.cpu.ir.sizes import ceil_div
+from convolt.backends.cpu.target import Target
+
+LONGEST_DEPTH = 16_384
+"""Longer vectors of one length would have their elements rounded worse than bfloat16's."""
+QUANTIZING = 2.0
+"""Cycles for each vector of an operand."""
+SCALING = 1.0
+"""Cycles for each vector of a result."""
+
+
+def row_cycles(depth: int, columns: int, target: Target, *, integers: bool) -> float:
+    """For one row of a product whose weights are ready."""
+    dot, vectors = target.dot_for(integers), ceil_div(columns, target.lanes)
+    cycles = depth * vectors / (dot.per_cycle * dot.depth)
+    return cycles + integers * (ceil_div(depth, target.lanes) * QUANTIZING + 3 + vectors * SCALING)
+
+
+def quantizes_weights(product: Contraction, samples: int, fixed: bool, target: Target) -> bool:
+    """Whether weights should be kept as integers. Those that change are quantized in each step."""
+    if not _is_possible(product, target) or product.transposed:
+        return False
+    depth, columns = size_of(product.depth).fixed, product.columns
+    vectors = depth * ceil_div(columns, target.lanes)
+    halved = 2 * target.lanes / (MEMORY_BYTES if fixed else CACHE_BYTES)
+    return _saving(product, samples, target) > vectors * (2 * QUANTIZING * (not fixed) - halved)
+
+
+def quantizes_both(product: Contraction, samples: int, target: Target) -> bool:
+    """Whether a product of two arrays of floats should quantize them as it goes."""
+    if not _is_possible(product, target):
+        return False
+    vectors = size_of(product.depth).at(samples) * ceil_div(product.columns, target.lanes)
+    return _saving(product, samples, target) > vectors * QUANTIZING
+
+
+def _is_possible(product: Contraction, target: Target) -> bool:
+    if not target.int16_dot or product.depthwise or 2 * product.columns <= target.lanes:
+        return False
+    if product.transposed:
+        return True
+    *taps, last = product.depth
+    pairs_align = size_of(taps).at(2) == 1 or last.size.fixed % 2 == 0
+    return last.a == 1 and pairs_align and 0 < size_of(product.depth).fixed <= LONGEST_DEPTH
+
+
+def _saving(product: Contraction, samples: int, target: Target) -> float:
+    """The cycles saved in one plane, less a margin: a small gain is not worth more code."""
+    rows = size_of(product.rows[-1:] if product.transposed else product.rows).at(samples)
+    depth = size_of(product.depth).at(samples)
+    plain, narrow = (row_cycles(depth, product.columns, target, integers=x) for x in (False, True))
+    return rows * (0.92 * plain - narrow)
