@@ -20,12 +20,12 @@ _POINTS = (
     (0,),
     (0, 1),
     (0, 1, -1),
-    (0, 0.75, -0.75, 1.75),
+    (0.375, -0.375, 1.25, -1.25),
     (0, 0.625, -0.625, 1.5, -1.5),
-    (0, 0.5, -0.5, 1.125, -1.125, 2.5),
+    (0.25, -0.25, 0.875, -0.875, 1.75, -1.75),
     (0, 1, -1, 2, -2, 0.5, -0.5),
-    (0, 0.75, -0.75, 1.125, -1.125, 2.25, -2.25, 0.375),
-    (0, 0.5, -0.5, 0.875, -0.875, 1.125, -1.125, 2.25, -2.25),
+    (0.25, -0.25, 0.625, -0.625, 1.125, -1.125, 2, -2),
+    (0, 0.375, -0.375, 0.875, -0.875, 1.25, -1.25, 2.5, -2.5),
 )
 """For each count, the multiples of 1/8 that magnify errors least. Infinity is a point too."""
 MOST_POINTS = len(_POINTS) + 1
@@ -43,6 +43,13 @@ class Matrices(NamedTuple):
     input: Matrix
     filter: Matrix
     output: Matrix
+
+
+@cache
+def magnification(matrices: Matrices) -> float:
+    """By how much these multiply the variance of errors made in the products, for random data."""
+    pixels, taps, outputs = (np.square(matrix) for matrix in matrices)
+    return float((outputs @ (pixels.sum(axis=1) * taps.sum(axis=1))).mean() / taps.shape[1])
 
 
 class Phase(NamedTuple):

@@ -15,6 +15,7 @@ from convolt.backends.cpu.schedule.launches import plan_launches
 from convolt.backends.cpu.schedule.memory import plan_memory
 from convolt.backends.cpu.schedule.prefetch import plan_prefetches
 from convolt.backends.cpu.schedule.stages import Placement
+from convolt.backends.cpu.schedule.storage import narrow_storage
 from convolt.backends.cpu.target import Target
 from convolt.backends.order import ordered
 from convolt.graph import Program
@@ -33,6 +34,7 @@ def schedule(program: Program, batch: int, target: Target, guard: int = 0) -> Sc
         "in_place": update_in_place,
         "launches": plan_launches,
         "blocking": choose_blocking,
+        "storage": narrow_storage,
         "memory": plan_memory,
         "prefetch": plan_prefetches,
     }.items():

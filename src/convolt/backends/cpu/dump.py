@@ -36,7 +36,9 @@ def _sections(program: ScheduledProgram) -> Iterator[str]:
     def named(x: Buffer) -> str:
         name = getattr(x.source, "name", None) or f"b{numbers.setdefault(x, len(numbers))}"
         places = (f"@{kind}+{at.offsets[x]}" for kind, at in regions.items() if x in at.offsets)
-        return name + format_shape(x.shape) + "".join(places)
+        return (
+            name + format_shape(x.shape) + ":bfloat16" * (x.dtype == "bfloat16") + "".join(places)
+        )
 
     def described(call: Call) -> Iterator[str]:
         inputs, outputs = (", ".join(map(named, x)) for x in (call.inputs, call.outputs))

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from convolt.backends.cpu.codegen import native
 from convolt.backends.cpu.codegen.emitter import module_text
 from convolt.backends.cpu.ir.calls import Buffer, Launch, ScheduledProgram
+from convolt.backends.cpu.ir.elements import Storage
 from convolt.backends.cpu.kernels.base import Kernel, KernelEmitter, Prefetcher
 from convolt.backends.cpu.plan import Base, Plan
 from convolt.backends.cpu.target import Target
-from convolt.graph import DType
 from convolt.graph.leaves import BatchSize, Constant, NamedLeaf, RowNumbers
 
 
@@ -18,7 +18,7 @@ class _Function(NamedTuple):
     """All that shapes one kernel's code."""
 
     kernel: Kernel
-    dtypes: tuple[DType, ...]
+    dtypes: tuple[Storage, ...]
     alone: bool
     prefetched: tuple[int, ...]
     work: int
@@ -26,7 +26,7 @@ class _Function(NamedTuple):
 
     def emit(self, target: Target) -> KernelEmitter:
         emitter = KernelEmitter(target, self.alone)
-        as_bytes: tuple[DType] = ("uint8",)
+        as_bytes: tuple[Storage] = ("uint8",)
         buffers = emitter.buffers(self.dtypes + as_bytes * len(self.prefetched))
         if starts := buffers[len(self.dtypes) :]:
             emitter.prefetcher = Prefetcher(emitter, starts, self.prefetched, self.work)

@@ -9,7 +9,13 @@ from pathlib import Path
 
 import llvmlite.binding as llvm
 
-from convolt.backends.cpu.ir.elements import AVX2_DOT, AVX512_VNNI_DOT, AVX_VNNI_DOT, FLOAT32_DOT, Dot
+from convolt.backends.cpu.ir.elements import (
+    AVX2_DOT,
+    AVX512_VNNI_DOT,
+    AVX_VNNI_DOT,
+    FLOAT32_DOT,
+    Dot,
+)
 
 
 @dataclass(frozen=True)

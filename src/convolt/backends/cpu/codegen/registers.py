@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
-from convolt.backends.cpu.ir.elements import FLOAT32, Dot, Element
+from convolt.backends.cpu.ir.elements import BFLOAT16, FLOAT32, Dot, Element
 
 if TYPE_CHECKING:
     from convolt.backends.cpu.codegen.emitter import Emitter
@@ -167,7 +167,15 @@ class Pointer:
         return self.base.emitter.define(text, self.element.stored, lanes)
 
     def _widened(self, value: Register) -> Register:
+        if self.element == BFLOAT16:  # It is the upper half of a float.
+            return (value.convert("zext", "i32") << 16).convert("bitcast", "float")
         return value.convert("zext", self.element.computed)
+
+    def _narrowed(self, value: Register) -> Register:
+        if self.element == BFLOAT16:  # Rounding must not carry a NaN's bits over into its sign.
+            bits = value.convert("bitcast", "i32")
+            value = value.equals(value).choose(bits + 0x8000, bits) >> 16
+        return value.convert("trunc", self.element.stored)
 
     def store(
         self, value: Register | float, count: int | None = None, *, past_cache: bool = False
@@ -178,8 +186,8 @@ class Pointer:
         """
         emitter = self.base.emitter
         if not isinstance(value, Register):
-            value = emitter.constant(value, self.element.stored, count or 0)
-        value, size = value.convert("trunc", self.element.stored), self.element.bytes * value.lanes
+            value = emitter.constant(value, self.element.computed, count or 0)
+        value, size = self._narrowed(value), self.element.bytes * value.lanes
         manner = f"align {size}, !nontemporal !{{i32 1}}" if past_cache else "align 1"
         emitter.write(f"store {value.resized(count or value.lanes)}, {self.address}, {manner}")
 

@@ -10,7 +10,14 @@ from functools import lru_cache
 
 from convolt.backends.cpu.cost.core import LOADS
 from convolt.backends.cpu.cost.precision import quantizes_both
-from convolt.backends.cpu.ir.contraction import Axis, Blocking, Contraction, Tile, short_heights, size_of
+from convolt.backends.cpu.ir.contraction import (
+    Axis,
+    Blocking,
+    Contraction,
+    Tile,
+    short_heights,
+    size_of,
+)
 from convolt.backends.cpu.ir.elements import FLOAT32_DOT, Dot
 from convolt.backends.cpu.ir.sizes import ceil_div, next_power_of_two
 from convolt.backends.cpu.target import Target

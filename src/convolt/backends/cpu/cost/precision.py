@@ -7,8 +7,6 @@ from convolt.backends.cpu.ir.contraction import Contraction, size_of
 from convolt.backends.cpu.ir.sizes import ceil_div
 from convolt.backends.cpu.target import Target
 
-LONGEST_DEPTH = 16_384
-"""Longer vectors of one length would have their elements rounded worse than bfloat16's."""
 QUANTIZING = 2.0
 """Cycles for each vector of an operand."""
 SCALING = 1.0
@@ -40,6 +38,19 @@ def quantizes_both(product: Contraction, samples: int, target: Target) -> bool:
     return _saving(product, samples, target) > vectors * QUANTIZING
 
 
+def is_precise(depth: int, magnification: float = 1) -> bool:
+    """Whether integer sums of this depth err less than those of numbers rounded to bfloat16.
+
+    The relative error of theirs is 2.3e-3; that of these, √(depth · magnification / 6) / 32,767.
+    """
+    return depth * magnification <= 32_000
+
+
+def narrows_storage(size: int, target: Target) -> bool:
+    """Whether an array of so many bytes should be kept as bfloat16."""
+    return size > target.cache_bytes
+
+
 def _is_possible(product: Contraction, target: Target) -> bool:
     if not target.int16_dot or product.depthwise or 2 * product.columns <= target.lanes:
         return False
@@ -47,7 +58,8 @@ def _is_possible(product: Contraction, target: Target) -> bool:
         return True
     *taps, last = product.depth
     pairs_align = size_of(taps).at(2) == 1 or last.size.fixed % 2 == 0
-    return last.a == 1 and pairs_align and 0 < size_of(product.depth).fixed <= LONGEST_DEPTH
+    depth = size_of(product.depth).fixed
+    return last.a == 1 and pairs_align and depth > 0 and is_precise(depth)
 
 
 def _saving(product: Contraction, samples: int, target: Target) -> float:

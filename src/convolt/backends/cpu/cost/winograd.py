@@ -6,13 +6,14 @@ import itertools
 import math
 from dataclasses import dataclass, replace
 
+from convolt.backends.cpu.cost import precision
 from convolt.backends.cpu.cost.core import MEMORY_BYTES, outgrows_caches
 from convolt.backends.cpu.cost.sharing import MOST_SHARDS, STAGED_BATCH, fewest_shards
+from convolt.backends.cpu.ir.elements import FLOAT32_DOT
 from convolt.backends.cpu.ir.sizes import ceil_div, next_power_of_two
 from convolt.backends.cpu.kernels.tiling import TiledAxis, Tiling
-from convolt.backends.cpu.ir.elements import FLOAT32_DOT
 from convolt.backends.cpu.target import Target
-from convolt.backends.winograd import MOST_POINTS, is_precise
+from convolt.backends.winograd import MOST_POINTS, is_precise, magnification
 from convolt.graph import Window
 from convolt.graph.window import Pair
 
@@ -72,9 +73,14 @@ class Convolution:
         if min(self.channels) < 8 or not self._pads_modestly():
             return []
         pairs = itertools.product(self._sides(0), self._sides(1))
-        return [
-            Tiling(a, b) for a, b in pairs if is_precise((a.points, b.points), max(self.channels))
-        ]
+        return [Tiling(a, b) for a, b in pairs if self._is_precise(a, b)]
+
+    def _is_precise(self, down: TiledAxis, across: TiledAxis) -> bool:
+        if self.target.int16_dot:
+            growth = magnification(down.matrices) * magnification(across.matrices)
+            if not precision.is_precise(self.channels[0], growth):
+                return False
+        return is_precise((down.points, across.points), max(self.channels))
 
     def _sides(self, axis: int) -> list[TiledAxis]:
         window = self.window
@@ -117,8 +123,8 @@ class Convolution:
 
     @property
     def _product_cycles(self) -> float:
-        vectors = self.channels[0] * ceil_div(self.channels[1], self.target.lanes)
-        return vectors / FLOAT32_DOT.per_cycle
+        ways = (False, True) if self.target.int16_dot else (False,)
+        return min(precision.row_cycles(*self.channels, self.target, integers=x) for x in ways)
 
     @property
     def _passing_cycles(self) -> float:
@@ -128,7 +134,7 @@ class Convolution:
 
     @property
     def _weight_bytes(self) -> int:
-        return math.prod(self.channels) * FLOAT32_DOT.operand_bytes
+        return math.prod(self.channels) * self.target.dot_for(integers=True).operand_bytes
 
     @property
     def _weight_cycles(self) -> float:
@@ -138,7 +144,8 @@ class Convolution:
     @property
     def _sum_cycles(self) -> float:
         """For the sums that each shard keeps. The two gradients each count half."""
-        return self._weight_cycles * fewest_shards(self.target) / 2
+        size = math.prod(self.channels) * FLOAT32_DOT.operand_bytes
+        return 3 * size / MEMORY_BYTES * fewest_shards(self.target) / 2
 
 
 def block_tiles(tiles: int, tile_size: int, in_batch: int, target: Target) -> int:

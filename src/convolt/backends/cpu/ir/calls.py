@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
-from convolt.backends.cpu.ir.elements import bytes_of
+from convolt.backends.cpu.ir.elements import Storage, bytes_of
 from convolt.backends.cpu.ir.sizes import Extent
 from convolt.backends.cpu.kernels.base import Kernel
 from convolt.backends.cpu.target import Target
-from convolt.graph import BATCH, DType, Shape
+from convolt.graph import BATCH, Shape
 from convolt.graph.leaves import Leaf, NamedLeaf
 
 
@@ -21,7 +20,7 @@ class Output(NamedLeaf):
 @dataclass(eq=False)
 class Buffer:
     shape: Shape
-    dtype: DType
+    dtype: Storage
     source: Leaf | None = None
     """What holds the memory, if not the arena."""
     reduction: str = "sum"
@@ -31,7 +30,7 @@ class Buffer:
     def batched(self) -> bool:
         return self.shape[:1] == (BATCH,)
 
-    @cached_property
+    @property
     def bytes(self) -> Extent:
         return bytes_of(self.shape, self.dtype)
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Literal, NamedTuple, TypeAlias
 
 from convolt.backends.cpu.ir.sizes import Extent
 from convolt.graph import DType, Shape
@@ -19,7 +20,16 @@ class Element(NamedTuple):
 FLOAT32, INT32 = Element("float", "float", 4), Element("i32", "i32", 4)
 UINT16, UINT8 = Element("i16", "i32", 2), Element("i8", "i32", 1)
 INT64, ADDRESS = Element("i64", "i64", 8), Element("ptr", "ptr", 8)
-ELEMENTS = {"float32": FLOAT32, "int32": INT32, "uint16": UINT16, "uint8": UINT8}
+BFLOAT16 = Element("i16", "float", 2)
+
+Storage: TypeAlias = DType | Literal["bfloat16"]
+ELEMENTS: dict[Storage, Element] = {
+    "float32": FLOAT32,
+    "bfloat16": BFLOAT16,
+    "int32": INT32,
+    "uint16": UINT16,
+    "uint8": UINT8,
+}
 
 
 class Dot(NamedTuple):
@@ -48,5 +58,6 @@ AVX_VNNI_DOT = AVX512_VNNI_DOT._replace(intrinsic="x86.avx2.pmadd.wd")
 AVX2_DOT = AVX_VNNI_DOT._replace(per_cycle=1.6, latency=1, fused=False)
 
 
-def bytes_of(shape: Shape, dtype: DType) -> Extent:
+@lru_cache(maxsize=4096)
+def bytes_of(shape: Shape, dtype: Storage) -> Extent:
     return Extent.of(*shape, ELEMENTS[dtype].bytes)

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from convolt.backends.cpu.codegen.emitter import Emitter
 from convolt.backends.cpu.codegen.registers import Index, Pointer, Register
-from convolt.backends.cpu.ir.elements import ADDRESS, ELEMENTS
+from convolt.backends.cpu.ir.elements import ADDRESS, ELEMENTS, Storage
 from convolt.backends.cpu.ir.sizes import Extent, index_product, unravel
 from convolt.backends.cpu.target import Target
 from convolt.graph import DType, Shape, Value
@@ -52,7 +52,7 @@ class KernelEmitter(Emitter):
         """Whether this is its shard's first chunk. Later ones add to the sums over the batch."""
         self.prefetcher: Prefetcher | None = None
 
-    def buffers(self, dtypes: Sequence[DType]) -> list[Pointer]:
+    def buffers(self, dtypes: Sequence[Storage]) -> list[Pointer]:
         table = Pointer(self._buffers, ADDRESS)
         return [Pointer((table + i).load(), ELEMENTS[dtype]) for i, dtype in enumerate(dtypes)]
 
@@ -102,6 +102,10 @@ class Kernel:
     def scratch(self) -> int:
         """How many floats of its own each thread needs."""
         return 0
+
+    def takes_bfloat16(self, buffer: int) -> bool:
+        """Whether the buffer with this number may be stored so, at little cost in time or digits."""
+        return False
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,9 @@ class Loop(Kernel):
         loads = [x for x in self.instructions if isinstance(x, Access)]
         return loads + [store.access for store in self.stores]
 
+    def takes_bfloat16(self, buffer: int) -> bool:
+        return not any(x.reduction and x.access.buffer == buffer for x in self.stores)
+
     def with_accesses(self, change: Callable[[Access], Access]) -> Loop:
         body = tuple(change(x) if isinstance(x, Access) else x for x in self.instructions)
         stores = tuple(replace(store, access=change(store.access)) for store in self.stores)

@@ -104,6 +104,9 @@ class Border(Kernel):
 
     title = "border"
 
+    def takes_bfloat16(self, buffer: int) -> bool:
+        return True
+
     def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
         _, height, width, channels = self.shape
         (top, bottom), (left, right) = self.padding

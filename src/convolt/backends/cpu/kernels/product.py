@@ -31,6 +31,7 @@ class Product(KernelOp):
     title: str
     contractions: tuple[Contraction, ...]
     direct_flops: Extent | None = None
+    """Given if this is a part of Winograd's algorithm."""
     epilogue: Epilogue | None = None
     blockings: tuple[Blocking, ...] = ()
 
@@ -41,6 +42,14 @@ class Product(KernelOp):
     @property
     def flops(self) -> Extent:
         return self.direct_flops or super().flops
+
+    def takes_bfloat16(self, buffer: int) -> bool:
+        """Not in Winograd's planes, which magnify errors, nor for sums that are added to."""
+        if self.direct_flops:
+            return False
+        if buffer == 0:  # Widening each element that is broadcast would cost too much.
+            return all(x.integers or x.product.depthwise for x in self.blockings)
+        return buffer == 1 or not any(x.cut or x.several_blocks for x in self.blockings)
 
     @property
     def _held(self) -> int:

@@ -108,8 +108,9 @@ class Tiling(NamedTuple):
     ) -> None:
         """Transform a tile of the `source`, or else one of pictures of the result's size."""
         pair = [x.matrices.input if source else transposed(x.matrices.output) for x in self]
+        elements = pictures.element, row.element
         with row.base.emitter.subroutine(tile, pictures.address, row.address) as e:
-            tile, (pictures, row) = e.parameters[0], map(Pointer, e.parameters[1:])
+            tile, (pictures, row) = e.parameters[0], map(Pointer, e.parameters[1:], elements)
             corner = self._corner(tile, source)
             origin, strides = self._pixels(pictures, corner, self.covered(source), channels)
             for channel, count in e.spans(channels, e.target.lanes):
@@ -123,8 +124,9 @@ class Tiling(NamedTuple):
         """Turn a row of products back into pixels. Those beyond the picture's edge are dropped."""
         down, across = (side.matrices.output for side in self)
         strides = len(across[0]) * plane, plane
+        elements = pictures.element, row.element
         with row.base.emitter.subroutine(tile, pictures.address, row.address) as e:
-            tile, (pictures, row) = e.parameters[0], map(Pointer, e.parameters[1:])
+            tile, (pictures, row) = e.parameters[0], map(Pointer, e.parameters[1:], elements)
             corner = self._corner(tile, source=False)
             origin, steps = self._pixels(pictures, corner, self.picture, channels)
             inside = [x.inside(e.index(at)) for x, at in zip(self, corner[1:], strict=True)]

@@ -128,6 +128,9 @@ class InputTransform(KernelOp):
 
     title = "winograd input transform"
 
+    def takes_bfloat16(self, buffer: int) -> bool:
+        return buffer == 0
+
     def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
         (pictures, rows), channels = buffers, self.channels
         with e.share([e.count * self.tiling.tiles]) as (tile,):
@@ -141,6 +144,9 @@ class OutputTransform(KernelOp):
     channels: int
 
     title = "winograd output transform"
+
+    def takes_bfloat16(self, buffer: int) -> bool:
+        return buffer == 1
 
     def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
         rows, pictures = buffers
@@ -175,6 +181,9 @@ class Winograd(KernelOp):
     @property
     def flops(self) -> Extent:
         return self._channel_pairs * self.tiling.direct_products * 2
+
+    def takes_bfloat16(self, buffer: int) -> bool:
+        return True
 
     @property
     def _channel_pairs(self) -> Extent:
