@@ -13,7 +13,7 @@ from convolt.backends.cpu.target import host_targets
 
 from reference import ReferenceDevice
 
-BACKENDS = [*host_targets(), "xla"]
+BACKENDS = [*(name for name in host_targets() if "vnni" not in name), "xla"]  # Alike in float32.
 
 
 @pytest.fixture(params=BACKENDS)

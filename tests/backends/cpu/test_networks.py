@@ -29,7 +29,7 @@ def behaviour(model, x, y, batch):
 def test_a_random_network_matches_the_reference(seed, monkeypatch):
     rng, numbers = random.Random(seed), np.random.default_rng(seed)
     target = cases.varied(rng.choice(list(host_targets().values())), seed)
-    monkeypatch.setattr(cpu, "default_target", lambda: target)
+    monkeypatch.setattr(cpu, "default_target", lambda mixed: target)
     shape = (rng.randint(7, 36), rng.randint(7, 36), rng.choice([1, 3, 17, 32]))
     layers, batch = random_layers(rng, shape), rng.choice([2, 5, 8, 13, 24])
     x = numbers.normal(size=(batch + batch // 2 + 1, *shape)).astype(np.float32)

@@ -28,9 +28,6 @@ class InstructionSet:
     int16_dot: Dot | None
     """For mixed precision, if there is one that beats float32."""
 
-    def dot_for(self, integers: bool) -> Dot:
-        return (integers and self.int16_dot) or FLOAT32_DOT
-
 
 _X86, _ARM = ("x86_64",), ("aarch64", "arm64")
 _AVX2 = ("avx2", "fma", "bmi2")
@@ -52,6 +49,11 @@ class Target(InstructionSet):
     """The size of one core's second-level cache."""
     cores: int
     """All that the processor has, not those in use: results must not depend on the threads."""
+    mixed: bool = False
+    """Whether 16-bit numbers are used where they pay."""
+
+    def dot_for(self, integers: bool) -> Dot:
+        return self.int16_dot if integers and self.mixed and self.int16_dot else FLOAT32_DOT
 
     @property
     def is_x86(self) -> bool:
@@ -80,7 +82,7 @@ def default_target(*, mixed: bool = False) -> Target:
     name = os.environ.get("CONVOLT_TARGET", "").lower() or next(iter(targets))
     if name not in targets:
         raise ValueError(f"CONVOLT_TARGET is {name!r}; this processor runs {', '.join(targets)}")
-    return targets[name] if mixed else replace(targets[name], int16_dot=None)
+    return replace(targets[name], mixed=mixed and targets[name].int16_dot is not None)
 
 
 def _cache_bytes() -> int:

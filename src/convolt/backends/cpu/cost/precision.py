@@ -52,7 +52,7 @@ def narrows_storage(size: int, target: Target) -> bool:
 
 
 def _is_possible(product: Contraction, target: Target) -> bool:
-    if not target.int16_dot or product.depthwise or 2 * product.columns <= target.lanes:
+    if not target.mixed or product.depthwise or 2 * product.columns <= target.lanes:
         return False
     if product.transposed:
         return True

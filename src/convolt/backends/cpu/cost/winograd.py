@@ -76,7 +76,7 @@ class Convolution:
         return [Tiling(a, b) for a, b in pairs if self._is_precise(a, b)]
 
     def _is_precise(self, down: TiledAxis, across: TiledAxis) -> bool:
-        if self.target.int16_dot:
+        if self.target.mixed:
             growth = magnification(down.matrices) * magnification(across.matrices)
             if not precision.is_precise(self.channels[0], growth):
                 return False
@@ -123,7 +123,7 @@ class Convolution:
 
     @property
     def _product_cycles(self) -> float:
-        ways = (False, True) if self.target.int16_dot else (False,)
+        ways = (False, True) if self.target.mixed else (False,)
         return min(precision.row_cycles(*self.channels, self.target, integers=x) for x in ways)
 
     @property

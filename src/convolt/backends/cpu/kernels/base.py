@@ -104,7 +104,7 @@ class Kernel:
         return 0
 
     def takes_bfloat16(self, buffer: int) -> bool:
-        """Whether the buffer with this number may be stored so, at little cost in time or digits."""
+        """Whether this buffer may be stored so, at little cost in time and in digits."""
         return False
 
 

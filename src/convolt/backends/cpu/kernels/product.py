@@ -117,21 +117,21 @@ class Multiplication:
         visits = e.local(e.index(0))
         with (e.share if shared else e.nest)(sizes) as (*plane, block, panel, member):
             number = block * block_tiles + member
-            visits.set((before := visits.get()) + 1)
             with e.when(number < tiles):
                 place = unravel(number, grid)
                 corner = [index * step for index, step in zip(place, row_steps, strict=True)]
                 at = at.moved([*plane, *corner, panel], [*product.planes, *product.rows, across])
                 at = replace(at, panel=panel, member=member, row=member * tile.lines * tile.height)
                 if self.quantized:
-                    at = self._quantize(self.quantized, at, block, before, panels)
+                    at = self._quantize(self.quantized, at, block, visits.get(), panels)
+                    visits.set(visits.get() + 1)
                 for width in e.cases(panel, product.columns, tile.width):
                     self._rows(at, place[-1], width)
 
     def _quantize(
         self, kept: QuantizedOperands, at: _Cursor, block: Index, visits: Register, panels: int
     ) -> _Cursor:
-        """Do so for what this task meets for the first time. It may start in the midst of a block."""
+        """Do so for what is new to this task, which may start in the middle of a block."""
         e, product, block_tiles = self.e, self.product, self.blocking.block_tiles
         first_block, first_panel, first_tile = (
             e.index(x).equals(0) for x in (block, at.panel, at.member)

@@ -14,7 +14,7 @@ from convolt.backends.cpu.kernels.product import Product
 
 
 def narrow_storage(program: ScheduledProgram) -> None:
-    if not program.target.int16_dot:
+    if not program.target.mixed:
         return
     calls = [call for launch in program.launches for call in launch.calls]
     samples: dict[Buffer, int] = {}
