@@ -58,7 +58,9 @@ def _checkpoint(saved: dict[str, Any]) -> dict[str, Any]:
     counts_answers = settings["classes"] or settings["loss"].startswith("BinaryCrossEntropy")
     if not (counts_answers or sums["accuracy"]):
         del sums["accuracy"]
-    return {"state": state | {"sums": sums}}
+    later = ", rotate=0.0, turn=False, contrast=0.0, colour=0.0)"
+    settings = settings | {"augmentation": settings["augmentation"].removesuffix(")") + later}
+    return {"state": state | {"sums": sums}, "settings": settings}
 
 
 def held_back(

@@ -115,3 +115,45 @@ def test_it_prints_readably():
 def test_a_wrong_setting_is_named(name, value):
     with pytest.raises(ValueError, match=f"Augmentation: {name}"):
         Augmentation(**{name: value})
+
+
+def test_quarter_turns_and_a_flip_show_all_eight_poses_in_eight_epochs(places):
+    square, augmentation = places[:20, :, :11].copy(), Augmentation(turn=True, flip=True)
+    shown = np.stack([augmented(augmentation, square, epoch) for epoch in range(8)], axis=1)
+    poses = {np.rot90(x, k).tobytes() for x in (square[0], square[0, ::-1]) for k in range(4)}
+    assert all({x.tobytes() for x in own} == poses for own in shown)
+
+
+def test_quarter_turns_need_square_pictures(places):
+    with pytest.raises(ValueError, match="square pictures, not 11×15"):
+        augmented(Augmentation(turn=True), places)
+
+
+@pytest.mark.parametrize("degrees", [20, 180])
+def test_rotation_keeps_distances_from_the_centre_and_fills_its_range(degrees):
+    rows, columns = np.indices((41, 61), np.float32) - np.reshape([20, 30], (2, 1, 1))
+    result = augmented(Augmentation(rotate=degrees), np.float32([np.dstack([rows, columns])] * 200))
+    radii, inside = np.hypot(rows, columns), np.hypot(rows, columns) < 20
+    assert abs(np.linalg.norm(result, axis=3) - radii)[:, inside].max() < 0.71
+    angles = np.degrees(np.arctan2(*result[:, 20, 49].T))
+    np.testing.assert_allclose([-angles.min(), angles.max()], degrees, rtol=0.1)
+
+
+def test_contrast_keeps_the_mean(places):
+    result = augmented(Augmentation(contrast=0.5), places)
+    np.testing.assert_allclose(result.mean(axis=(1, 2, 3)), places.mean(), rtol=1e-5)
+    factors = result.std(axis=(1, 2, 3)) / places.std()
+    np.testing.assert_allclose([factors.min(), factors.max()], [0.5, 1.5], atol=0.02)
+
+
+def test_colour_gives_each_channel_its_own_factor():
+    factors = augmented(Augmentation(colour=0.2), np.ones((400, 1, 1, 3), np.float32))[:, 0, 0]
+    np.testing.assert_allclose([factors.min(), factors.max()], [0.8, 1.2], atol=0.01)
+    assert abs(np.corrcoef(factors.T) - np.eye(3)).max() < 0.2
+
+
+def test_generated_code_rotates_alike(noise):
+    augmentation = Augmentation(1, True, 0.1, rotate=30, turn=True, contrast=0.3, colour=0.1)
+    pictures = noise(70, 9, 9, 3)
+    compiled = augmented(augmentation, pictures, device=open_device("cpu"))
+    assert np.isclose(compiled, augmented(augmentation, pictures), atol=1e-2).mean() > 0.99

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from convolt.report.scoring import Scored
 
 
-_FLIPS = {"": True, "true": True, "false": False}
+_SWITCHES = {"": True, "true": True, "false": False}
 
 
 def _option(metavar: str, text: str, *names: str) -> Any:
@@ -57,7 +57,8 @@ def train(
     false_alarms: Annotated[float | None, _option("SHARE", "Or: how many to allow.")] = None,
     positive: Annotated[str | None, _option("CLASS", "The class that is to be found.")] = None,
     augment: Annotated[
-        str, _option("LIST", "auto, off, or like shift=2,flip,scale=0.1,brightness=0.2,cutout=8.")
+        str,
+        _option("LIST", "auto, off, or like shift=2,flip,turn,rotate=15,scale=0.1,contrast=0.2."),
     ] = "auto",
     no_augment: Annotated[bool, typer.Option("--no-augment", help="As --augment off.")] = False,
     preview: Annotated[
@@ -149,8 +150,9 @@ def _parse_augment(text: str) -> Augmentation | bool:
     for item in text.split(","):
         name, _, value = map(str.strip, item.partition("="))
         choice("each change in --augment", name, vars(Augmentation()))
+        is_switch = name in ("flip", "turn")
         try:
-            settings[name] = _FLIPS.get(value, value) if name == "flip" else float(value)
+            settings[name] = _SWITCHES.get(value, value) if is_switch else float(value)
         except ValueError:
             raise invalid(f"--augment: {name}", value, f"a number, as in {name}=0.1") from None
     return Augmentation(**settings)
