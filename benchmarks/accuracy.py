@@ -17,6 +17,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from benchmarks.peers import PEERS
@@ -28,14 +30,16 @@ def output_of(*arguments: object, **variables: str) -> str:
     return subprocess.check_output(command, env=os.environ | variables, text=True)
 
 
-def convolt(data: Path, seed: int) -> tuple[float, float]:
+def convolt(
+    data: Path, seed: int, options: Sequence[str] = (), **variables: str
+) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder, "model.safetensors")
+        run = partial(output_of, "-m", "convolt", CONVOLT_CACHE=folder, **variables)
         began = time.perf_counter()
-        output_of("-m", "convolt", "train", data, "-o", model, "--seed", seed, CONVOLT_CACHE=folder)
+        run("train", data, "-o", model, "--seed", seed, *options)
         seconds = time.perf_counter() - began
-        scores = output_of("-m", "convolt", "evaluate", model, data, "--json", CONVOLT_CACHE=folder)
-    return json.loads(scores)["accuracy"], seconds
+        return json.loads(run("evaluate", model, data, "--json"))["accuracy"], seconds
 
 
 def pytorch(data: Path, script: Path) -> tuple[float, float]:
