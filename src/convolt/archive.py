@@ -69,10 +69,15 @@ class Archive:
 def open_archive(path: Path, kind: str) -> Iterator[Archive]:
     """Whatever is found wrong with the file, here or by the caller, becomes one ValueError."""
     path.open("rb").close()  # Python's own errors name the file; those of safetensors do not.
-    failure = f"cannot load {path} as a Convolt {kind}"
+    with explained(f"cannot load {path} as a Convolt {kind}"), safe_open(path, "numpy") as file:
+        yield Archive(file, kind)
+
+
+@contextmanager
+def explained(failure: str) -> Iterator[None]:
+    """Turn what a damaged file can raise into a ValueError that begins with these words."""
     try:
-        with safe_open(path, "numpy") as file:
-            yield Archive(file, kind)
+        yield
     except SafetensorError as error:
         raise ValueError(f"{failure}: it is damaged, or no safetensors file ({error})") from error
     except (LookupError, AttributeError, ArithmeticError, RecursionError) as error:

@@ -14,7 +14,7 @@ from PIL import Image
 import convolt
 from convolt import graph, nn
 from convolt.data import PixelFormat, ResizeRule
-from convolt.interchange.onnx import export
+from convolt.interchange.onnx import to_proto
 from convolt.nn.activations import ACTIVATIONS, activate
 from convolt.zoo import ARCHITECTURES
 
@@ -27,7 +27,7 @@ def check(path, program, x, variables=None):
     """Export and compare, at two batch sizes. Gives the count of each operator in the file."""
     device = ReferenceDevice()
     device.variables = variables or {}
-    export(program, device.variables, {}, path)
+    onnx.save(to_proto(program, device.variables), path)
     onnx.checker.check_model(path, full_check=True)
     session = onnxruntime.InferenceSession(path)
     for batch in (x, x[:1]):
@@ -182,12 +182,11 @@ def test_products_of_stacks_and_resampling_match(kind, seed, path):
     check(path, graph.Program({"y": function(*map(operand, shapes))}), x)
 
 
-def test_a_training_program_is_refused(path):
+def test_a_training_program_is_refused():
     x = graph.rows("x", (4, 4, 1))
     (gradient,) = graph.gradients(graph.max_pool(x, graph.Window((2, 2))), [x])
     with pytest.raises(ValueError, match="PoolGradient"):
-        export(graph.Program({"gradient": gradient}), {}, {}, path)
-    assert not path.exists()
+        to_proto(graph.Program({"gradient": gradient}), {})
 
 
 @pytest.mark.parametrize("channels", [1, 3])

@@ -5,18 +5,21 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 import typer
 
+from convolt.cli.sharing import option, sharing
+
 if TYPE_CHECKING:
     from convolt.model import Model
+    from convolt.nn import Normalization
 
 ModelName = Annotated[
-    str, typer.Argument(metavar="MODEL", help="A model file, or a pretrained name: resnet18.")
+    str, typer.Argument(metavar="MODEL", help="A model or ONNX file, or a name: resnet18.")
 ]
 NetworkName = Annotated[
-    str, typer.Argument(metavar="MODEL", help="A model file, or an architecture's name: resnet9.")
+    str, typer.Argument(metavar="MODEL", help="A model or ONNX file, or an architecture: resnet9.")
 ]
 Data = Annotated[
     str,
@@ -40,6 +43,20 @@ White = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
+Importing: TypeAlias = dict[str, str]
+"""What was said about an ONNX file, as keywords for `open_model`."""
+_IMPORTING = {
+    "normalization": (
+        "NAME|MEAN/STD",
+        "How its pictures are prepared: imagenet, inception, clip, caffe, 0-1, 0-255, or 0.5/0.25.",
+    ),
+    "classes": ("FILE", "A text file with a label on each line, or imagenet."),
+    "size": ("N|HxW", "The input's height and width, if the file leaves them open."),
+}
+with_importing = sharing(
+    "importing", {name: option("An ONNX file", str, *texts) for name, texts in _IMPORTING.items()}
+)
+
 
 def parse_size(size: str) -> tuple[int, int]:
     match = re.fullmatch(r"\s*([1-9]\d*)\s*(?:[xX×]\s*([1-9]\d*)\s*)?", size)
@@ -48,16 +65,67 @@ def parse_size(size: str) -> tuple[int, int]:
     return int(match[1]), int(match[2] or match[1])
 
 
-def open_model(name: str, device: str = "cpu", threads: int | None = None) -> Model:
+def open_model(
+    name: str, device: str = "cpu", threads: int | None = None, **importing: str | None
+) -> Model:
     """The model in a file or, where there is no such file, the pretrained one of that name."""
-    from convolt.model import load
-
     if Path(name).is_file():
-        return load(name, device=device, threads=threads)
+        model = _loaded(name, device, threads, **importing)
+        for x in model.architecture.inputs:
+            x.require_normalization()
+        return model
     from convolt.zoo import PRETRAINED, pretrained
 
     known = _known(name, "pretrained models", PRETRAINED)
+    if importing:
+        raise ValueError(f"--{min(importing)} is for ONNX files, and not for {known}")
     return pretrained(known, device=device, threads=threads)
+
+
+def _loaded(
+    path: str,
+    device: str,
+    threads: int | None,
+    size: str | None = None,
+    normalization: str | None = None,
+    classes: str | None = None,
+) -> Model:
+    from convolt.model import load
+    from convolt.model.onnx_file import is_onnx
+
+    if size and not is_onnx(Path(path)):
+        raise ValueError(
+            f"--size is for architectures and ONNX: {path} has an input size of its own"
+        )
+    return load(
+        path,
+        device=device,
+        threads=threads,
+        normalization=normalization and _parse_normalization(normalization),
+        classes=classes and _read_classes(classes),
+        input_shape=size and parse_size(size),
+    )
+
+
+def _parse_normalization(text: str) -> Normalization | str:
+    from convolt.nn import Normalization
+
+    if "/" not in text:
+        return text
+    try:
+        mean, std = ([float(x) for x in part.split(",")] for part in text.split("/"))
+    except ValueError:
+        raise ValueError(
+            f"--normalization must be like 0.5,0.5,0.5/0.2,0.2,0.2, not {text!r}"
+        ) from None
+    return Normalization(mean, std)
+
+
+def _read_classes(name: str) -> list[str]:
+    from importlib.resources import files
+
+    path = files("convolt.zoo") / "imagenet_classes.txt" if name == "imagenet" else Path(name)
+    return [x for line in path.read_text("utf-8-sig").splitlines() if (x := line.strip())]
 
 
 def open_network(name: str, size: str | None, threads: int | None = None) -> Model:
@@ -65,9 +133,7 @@ def open_network(name: str, size: str | None, threads: int | None = None) -> Mod
     from convolt.zoo import ARCHITECTURES, build
 
     if Path(name).is_file():
-        if size:
-            raise ValueError(f"--size is for architectures: {name} has an input size of its own")
-        return open_model(name, threads=threads)
+        return _loaded(name, "cpu", threads, size)
     known = _known(name, "architectures", ARCHITECTURES)
     *usual, channels = ARCHITECTURES[known].input_shape
     return build(known, (*(parse_size(size) if size else usual), channels), threads=threads)

@@ -19,13 +19,14 @@ from convolt.data.augmentation import Augmentation
 from convolt.display.terminal import is_watched
 from convolt.errors import flag, invalid, whole
 from convolt.graph import Array, Program
-from convolt.model import file
+from convolt.model import file, onnx_file
 from convolt.model.callbacks import Callback, EarlyStopping
 from convolt.model.contents import Contents, new_state
 from convolt.model.description import TARGETS, Description, Supervised
 from convolt.model.experience import Experience
 from convolt.model.fitting import ClassWeights, Examples, Fitting, Supervisor, Validation
 from convolt.model.inference import FEATURES, Inference, count_of, joined
+from convolt.model.loading import opened
 from convolt.model.preprocessing import Preprocessing
 from convolt.model.summary import Profile, Summary, profile, summarize
 from convolt.nn.symbols import are_symbols
@@ -271,7 +272,10 @@ class Model(Contents):
     def profile(self, batch_size: int = 32, optimizer: nn.Optimizer | str | None = None) -> Profile:
         """A table, as text, of the time and GFLOP/s of each kernel in a training step."""
         batch, state = whole("profile: batch_size", batch_size), copy.deepcopy(self.state)
-        return profile(self.description, state, batch, self._optimizer(optimizer))
+        unknown = {x.name: None for x in self.architecture.inputs if not x.takes_pixels}
+        return profile(
+            self.description.with_normalization(unknown), state, batch, self._optimizer(optimizer)
+        )
 
     def save(self, path: PathLike) -> None:
         """Write the model for `convolt.load`. After a `fit` under MPI, only the first rank does."""
@@ -281,7 +285,7 @@ class Model(Contents):
     def export(self, path: PathLike) -> None:
         """Write ONNX that takes float32 NHWC, and gives probabilities if the model has classes."""
         if writes_files():
-            file.write_onnx(self, Path(path))
+            onnx_file.write_onnx(self, Path(path))
 
     def to(self, device: str, *, threads: int | None = None, precision: str = "float32") -> Model:
         """A copy on another device."""
@@ -330,13 +334,26 @@ class Model(Contents):
 
 
 def load(
-    path: PathLike, *, device: str = "cpu", threads: int | None = None, precision: str = "float32"
+    path: PathLike,
+    *,
+    device: str = "cpu",
+    threads: int | None = None,
+    precision: str = "float32",
+    normalization: nn.Normalization | str | None = None,
+    classes: Any = None,
+    **importing: Any,
 ) -> Model:
-    """The model that `save` wrote. No code from the file is run."""
+    """The model that `save` wrote, or the network in an ONNX file. No code from the file is run.
+
+    Args:
+        normalization: how pictures are prepared, where the file does not say: a `Normalization`,
+            or the name of a convention such as "imagenet".
+        classes: a label for each output.
+        importing: for ONNX, any of `input_shape`, `layout`, `outputs` and `task`.
+    """
     backends.open_device(device, threads, precision)  # A wrong option is not the file's fault.
-    return Model.of(
-        file.read_model(Path(path), device=device, threads=threads, precision=precision)
-    )
+    placement = {"device": device, "threads": threads, "precision": precision}
+    return Model.of(opened(Path(path), placement, normalization, classes, importing))
 
 
 def _numbered(groups: ArrayLike | None, count: int) -> Array | None:

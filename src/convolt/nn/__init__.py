@@ -1,11 +1,12 @@
 """Layers, activations, losses, optimizers and schedules. Each only builds graph."""
 
+from convolt.nn import arithmetic, arranging  # noqa: F401  (model files may name their layers)
 from convolt.nn.activations import ACTIVATIONS, activate, register_activation
 from convolt.nn.architecture import Architecture
 from convolt.nn.attention import Attention, ClassToken, LayerScale, Patches
 from convolt.nn.batch_norm import BatchNorm
 from convolt.nn.blocks import Block, Concat, Residual, SqueezeExcite
-from convolt.nn.inputs import Normalization, unit_pixels
+from convolt.nn.inputs import Normalization, UnknownNormalization, unit_pixels
 from convolt.nn.layers import (
     Activation,
     AvgPool,
@@ -114,6 +115,7 @@ __all__ = [
     "StepDecay",
     "Trace",
     "TracedLayer",
+    "UnknownNormalization",
     "Upsample",
     "Weight",
     "activate",

@@ -8,9 +8,8 @@ layers within the body, as in squeeze-and-excite, are 1×1 convolutions for the 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial, reduce
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,6 @@ from convolt.graph.resampling import Resample
 from convolt.graph.value import BATCH, Array, Shape, Value, ancestors
 from convolt.interchange.onnx.builder import Builder, Tensor, element_type
 from convolt.interchange.onnx.composites import COMPOSITES, RESIZE_MODES, upsampled
-from convolt.storage import replacing
 
 _NCHW, _NHWC = (0, 3, 1, 2), (0, 2, 3, 1)
 _OPERATORS = {
@@ -38,13 +36,6 @@ _OPERATORS = {
     "xor": "BitwiseXor",
 }
 """All other pointwise functions have the same name in ONNX, with a capital."""
-
-
-def export(program: Program, variables: Arrays, metadata: Mapping[str, str], path: Path) -> None:
-    model = to_proto(program, variables)
-    helper.set_model_props(model, dict(metadata))
-    with replacing(path) as temporary:
-        temporary.write_bytes(model.SerializeToString())
 
 
 def to_proto(program: Program, variables: Arrays) -> onnx.ModelProto:
