@@ -121,7 +121,7 @@ def test_quarter_turns_and_a_flip_show_all_eight_poses_in_eight_epochs(places):
     square, augmentation = places[:20, :, :11].copy(), Augmentation(turn=True, flip=True)
     shown = np.stack([augmented(augmentation, square, epoch) for epoch in range(8)], axis=1)
     poses = {np.rot90(x, k).tobytes() for x in (square[0], square[0, ::-1]) for k in range(4)}
-    assert all({x.tobytes() for x in own} == poses for own in shown)
+    assert all({x.tobytes() for x in np.float32(own)} == poses for own in shown)
 
 
 def test_quarter_turns_need_square_pictures(places):
