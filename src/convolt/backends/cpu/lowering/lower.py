@@ -10,6 +10,7 @@ from convolt.backends.cpu.lowering.layout import Filters
 from convolt.backends.cpu.lowering.pooling import PoolLowering
 from convolt.backends.cpu.lowering.stacks import stack_product
 from convolt.backends.cpu.lowering.winograd import WinogradLowering
+from convolt.backends.cpu.rewrite.trim import trim
 from convolt.backends.cpu.target import Target
 from convolt.graph import Program, Shape, Value
 from convolt.graph.leaves import NamedLeaf, Rows, Variable
@@ -24,6 +25,7 @@ class TableAddress(NamedLeaf):
 
 
 def lower(program: Program, batch: int, target: Target) -> Program:
+    program = trim(program)
     return program.rewritten(_Lowering(program, batch, target).replace)
 
 
