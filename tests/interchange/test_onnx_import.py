@@ -85,7 +85,7 @@ SQUEEZE_EXCITE = """
     s = Shape(a)  e = Expand(g, s)  y = Mul(a, e)
 """
 FLATTENED = """
-    a = Conv(x, w)  s = Shape(a)  n = Gather(s, zero)  u = Unsqueeze<axes=[0]>(n)
+    a = Conv(x, w, bias)  s = Shape(a)  n = Gather(s, zero)  u = Unsqueeze<axes=[0]>(n)
     shape = Concat<axis=0>(u, rest)  f = Reshape(a, shape)  y = Gemm<transB=1>(f, wide, two)
 """
 PADDED = (
@@ -95,6 +95,7 @@ CONSTANTS = {
     "w": (4, 3, 3, 3),
     "two": (2,),
     "three": (3,),
+    "bias": (4,),
     "four": (4, 1, 1),
     "square": (3, 3),
     "pixel": (4, 4, 1, 1),
@@ -114,7 +115,7 @@ CONSTANTS = {
         (LAYER_NORM, "LayerNorm Dense"),
         (GROUP_NORM, "Conv GroupNorm"),
         (SQUEEZE_EXCITE, "Conv GlobalAvgPool Dense Reshape Repeat Multiply"),
-        (FLATTENED, "Conv Dense"),
+        (FLATTENED, "ScaledConv Dense"),
         (PADDED, "Conv Upsample"),
     ],
     ids=["layer norm", "group norm", "squeeze-and-excite", "flattened", "padded"],
@@ -230,6 +231,16 @@ def test_layers_are_named_as_they_were_before_the_export(path):
     onnx.save(model, path)
     names = [node.name for node in convolt.load(path).architecture.nodes]
     assert names == ["stem_0", "layer1_0_conv1", "block_1", "block_1_1"]
+
+
+def test_a_folded_filter_learns_at_the_same_pace_whatever_its_size(path):
+    kernel = np.random.default_rng(0).normal(size=(4, 3, 3, 3)).astype("f")
+    kernel *= np.float32([100, 10, 1, 0])[:, None, None, None]
+    body = "a = Conv(x, w, bias)  y = Conv(a, pixel, bias)"
+    model = checked(written(path, body, **CONSTANTS | {"w": kernel}))
+    assert kinds(model) == "ScaledConv Conv"  # The head stays plain, so that it can be replaced.
+    sizes = model.weights["conv1.kernel"].std(axis=(0, 1, 2))
+    assert sizes[:3].max() < 2 * sizes[:3].min() and model.weights["conv1.gain"].all()
 
 
 def test_every_kind_of_layer_trains_is_saved_and_is_exported(path, tmp_path):

@@ -130,11 +130,14 @@ def _read_classes(name: str) -> list[str]:
 
 def open_network(name: str, size: str | None, threads: int | None = None) -> Model:
     """The model in a file or, where weights do not matter, an untrained one of an architecture."""
-    from convolt.zoo import ARCHITECTURES, build
+    from convolt.zoo import ARCHITECTURES, PRETRAINED, build, pretrained
 
     if Path(name).is_file():
         return _loaded(name, "cpu", threads, size)
-    known = _known(name, "architectures", ARCHITECTURES)
+    known = _known(name, "architectures", ARCHITECTURES | PRETRAINED)
+    if known not in ARCHITECTURES:
+        shape = (*parse_size(size), 3) if size else None
+        return pretrained(known, input_shape=shape, threads=threads)
     *usual, channels = ARCHITECTURES[known].input_shape
     return build(known, (*(parse_size(size) if size else usual), channels), threads=threads)
 

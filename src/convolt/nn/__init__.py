@@ -1,6 +1,6 @@
 """Layers, activations, losses, optimizers and schedules. Each only builds graph."""
 
-from convolt.nn import arithmetic, arranging  # noqa: F401  (model files may name their layers)
+from convolt.nn import arithmetic, arranging, folded  # noqa: F401  (model files may name their layers)
 from convolt.nn.activations import ACTIVATIONS, activate, register_activation
 from convolt.nn.architecture import Architecture
 from convolt.nn.attention import Attention, ClassToken, LayerScale, Patches

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -15,6 +15,7 @@ from convolt import nn
 from convolt.graph import BATCH, Array, Shape
 from convolt.nn.arithmetic import Affine
 from convolt.nn.arranging import Pad, Reshape
+from convolt.nn.folded import ScaledConv, unfolded
 from convolt.nn.symbols import Symbol, _ancestors, between
 from convolt.nn.tracing import fresh_name
 
@@ -109,15 +110,28 @@ def finish(
         if len(step.sources) == 1 and users[step.sources[0]] == 1:
             _absorb_source(step)
     steps = _ancestors(list(outputs.values()))
+    _unfold(steps)
     taken, weights = set[str](), dict[str, Array]()
     for step in (x for x in steps if x.weights):
         name = step.title
         if not name or name in taken:
-            name = fresh_name(f"{name}_" if name else type(step.layer).__name__.lower(), taken)
+            kind = "conv" if isinstance(step.layer, nn.Conv) else type(step.layer).__name__.lower()
+            name = fresh_name(f"{name}_" if name else kind, taken)
         taken.add(name)
         step.layer = replace(step.layer, name=name)
         weights |= {f"{name}.{key}": array for key, array in step.weights.items()}
     return between({name: x for name, x in inputs.items() if users[x]}, outputs), weights
+
+
+def _unfold(steps: Sequence[Step]) -> None:
+    """Any convolution with a bias may hold a batch norm, but for heads: no product follows them."""
+    inner: set[Step] = set()
+    for step in reversed(steps):
+        if step in inner or isinstance(step.layer, _PRODUCTS):
+            inner.update(step.sources)
+        if step in inner and type(step.layer) is nn.Conv and step.layer.bias:
+            step.layer = ScaledConv(**vars(step.layer))
+            step.weights = step.weights | unfolded(step.weights["kernel"])
 
 
 def _absorb_source(step: Step) -> None:
