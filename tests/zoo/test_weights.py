@@ -99,6 +99,12 @@ def test_mobilenet_gives_timms_logits():
     assert model.notes["pretrained"]["licence"] == "Apache-2.0"
 
 
+def test_convnext_gives_timms_logits():
+    model = published("convnext_tiny", (64, 64, 3))
+    expected = [-0.8396, -1.5417, -0.8889, 1.8646, -0.5153]
+    np.testing.assert_allclose(model(pattern(model.input_shape))[0, ::200], expected, atol=1e-3)
+
+
 def test_dinov2_gives_the_originals_features_and_takes_a_head(tmp_path):
     model = published("dinov2_small", (56, 84, 3))
     picture = pattern(model.input_shape)

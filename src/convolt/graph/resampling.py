@@ -15,6 +15,7 @@ from convolt.graph.value import format_shape as show
 from convolt.graph.window import Pair
 
 METHODS = "nearest", "bilinear", "bicubic"
+MAX_SIDE = 2**20
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,8 @@ def resize(x: Value, size: Pair, method: str = "nearest", *, align_corners: bool
         raise GraphError(f"cannot resize {show(x.shape)} to {size} by the method {method!r}")
     if x.shape[1:3] == size:
         return x
+    if max(size) > MAX_SIDE:
+        raise GraphError(f"cannot resize to {size}: the limit is {MAX_SIDE:,} pixels on a side")
     whole = not (size[0] % x.shape[1] or size[1] % x.shape[2] or align_corners)
     if whole and method == "nearest":
         result = repeated(x, (size[0] // x.shape[1], size[1] // x.shape[2]))

@@ -10,7 +10,7 @@ from convolt.errors import number, whole
 from convolt.graph import BATCH, GraphError, Value, narrow, reshape, transpose
 from convolt.nn.layers import Conv, Dense, picture_size
 from convolt.nn.losses import softmax
-from convolt.nn.tracing import Layer, Scope
+from convolt.nn.tracing import Layer, Scope, require_bounded
 
 _HEADS_FIRST = 0, 2, 1, 3
 
@@ -46,8 +46,9 @@ class Attention(Layer):
 
 def attend(queries: Value, keys: Value, values: Value) -> Value:
     """Scaled dot-product attention, on values of the shape (N, heads, tokens, channels)."""
-    scores = graph.matmul(queries, keys, transpose_b=True) * (1 / math.sqrt(keys.shape[-1]))
-    return graph.matmul(softmax(scores), values)
+    scores = graph.matmul(queries, keys, transpose_b=True)
+    require_bounded(f"attention among {keys.shape[-2]:,} tokens", scores)
+    return graph.matmul(softmax(scores * (1 / math.sqrt(keys.shape[-1]))), values)
 
 
 @dataclass(frozen=True)

@@ -197,7 +197,7 @@ class Scope:
     def enter(self, layer: Layer, values: Sequence[Value]) -> Value:
         """Build the graph of the layer that this scope is for."""
         x = values[0]
-        _require_bounded(f"the input of {self.name}", x)
+        require_bounded(f"the input of {self.name}", x)
         # Until its output is known, this holds its place before the layers inside it.
         self.trace.layers[self.name] = TracedLayer(self.name, self.owner, layer, x, x)
         try:
@@ -219,7 +219,7 @@ class Scope:
             raise TypeError(f"layer {self.name}: {advice}") from error
         if not (isinstance(output, Value) and output.batched and output.dtype == "float32"):
             raise invalid(f"the output of {self.name}", output, "a batched float32 graph value")
-        _require_bounded(f"the output of {self.name}", output)
+        require_bounded(f"the output of {self.name}", output)
         self.trace.layers[self.name] = TracedLayer(self.name, self.owner, layer, x, output)
         self.trace.activations[self.name] = output
         return output
@@ -292,7 +292,7 @@ def checked_name(what: str, name: object) -> str:
     return name
 
 
-def _require_bounded(what: str, x: Value) -> None:
+def require_bounded(what: str, x: Value) -> None:
     if x.size > MAX_SAMPLE_SIZE:
         raise MemoryError(
             f"{what}, {format_shape(x.shape)}, needs {x.size / 2**28:,.1f} GiB for one sample; "

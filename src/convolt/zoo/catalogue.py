@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib.resources import files
@@ -17,10 +17,10 @@ from convolt.graph import Shape
 from convolt.graph.shapes import resized
 from convolt.model import Model
 from convolt.model.model import PathLike
-from convolt.nn import Input, Layer, PixelCrossEntropy
+from convolt.nn import Input, Layer, NoHead, PixelCrossEntropy
 from convolt.nn.inputs import sample_shape
 from convolt.tasks.labels import Label
-from convolt.zoo import channels, dinov2, imagenet, small, unet
+from convolt.zoo import channels, convnext, dinov2, imagenet, small, unet
 from convolt.zoo.weights import download, read_weights
 
 _USUAL_SHAPE = 224, 224, 3
@@ -43,9 +43,9 @@ class Release:
     repository: str
     keep: float
     licence: str = "Apache-2.0"
-    backbone: Callable[[], list[Layer]] | None = None
-    """The layers, if it gives features. Otherwise it is one of `ARCHITECTURES`, for ImageNet."""
-    stored_name: Callable[[str], str] = str
+    layers: Callable[[], list[Layer]] | None = None
+    """For a network that is of use only with these weights, and so is not in `ARCHITECTURES`."""
+    stored_names: Mapping[str, str] | None = None
 
 
 ARCHITECTURES = {
@@ -66,8 +66,14 @@ PRETRAINED = {
     "resnet50": Release("timm/resnet50.a1_in1k", 0.95),
     "mobilenetv3_large_100": Release("timm/mobilenetv3_large_100.ra_in1k", 0.875),
     "efficientnet_b0": Release("timm/efficientnet_b0.ra_in1k", 0.875),
+    "convnext_tiny": Release(
+        "timm/convnext_tiny.fb_in22k_ft_in1k",
+        0.875,
+        layers=convnext.tiny,
+        stored_names=convnext.STORED_NAMES,
+    ),
     "dinov2_small": Release(
-        "facebook/dinov2-small", 0.875, backbone=dinov2.small, stored_name=dinov2.stored_name
+        "facebook/dinov2-small", 0.875, layers=dinov2.small, stored_names=dinov2.STORED_NAMES
     ),
 }
 
@@ -141,11 +147,11 @@ def pretrained(
     name = choice("the pretrained model", name, PRETRAINED)
     release = PRETRAINED[name]
     shape = sample_shape("input_shape", _USUAL_SHAPE if input_shape is None else input_shape)
-    if release.backbone:
-        layers, options = release.backbone(), {"loss": "mse"} | options
-    else:
-        classes = (files(__package__) / "imagenet_classes.txt").read_text("utf-8").splitlines()
-        layers, options = ARCHITECTURES[name].layers(len(classes)), options | {"classes": classes}
+    classes = (files(__package__) / "imagenet_classes.txt").read_text("utf-8").splitlines()
+    layers = release.layers() if release.layers else ARCHITECTURES[name].layers(len(classes))
+    options = (
+        {"loss": "mse"} if isinstance(layers[-1], NoHead) else {"classes": classes}
+    ) | options
     resize = ResizeRule("crop", "bicubic", release.keep)
     normalization = channels.normalization_for(shape[-1])
     model = Model(layers, shape, normalization=normalization, resize=resize, **options)
@@ -155,7 +161,7 @@ def pretrained(
     first = next(iter(shapes))
     shapes[first] = resized(shapes[first], 2, 3)
     path = download(release.repository) if weights is None else Path(weights)
-    stored = read_weights(path, shapes, name, release.stored_name)
+    stored = read_weights(path, shapes, name, release.stored_names)
     model.set_weights(channels.adapted(stored, first, shape[-1]))
     if weights is None:
         model.notes["pretrained"] = {"weights": release.repository, "licence": release.licence}

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 from convolt.nn import (
     Attention,
     Block,
@@ -17,7 +15,7 @@ from convolt.nn import (
     Residual,
 )
 
-_STORED_NAMES = {
+STORED_NAMES = {
     r"^blocks_(\d+)\.residual\d": r"encoder.layer.\1",
     r"attention\.(query|key|value)": r"attention.attention.\1",
     r"attention\.output": "attention.output.dense",
@@ -28,6 +26,7 @@ _STORED_NAMES = {
     "class_token": "cls_token",
     "positions": "position_embeddings",
 }
+"""Patterns in the weights' names, and what the transformers library has in their place."""
 
 
 def small() -> list[Layer]:
@@ -50,10 +49,3 @@ def small() -> list[Layer]:
         ClassToken(name="class_token"),
         NoHead(name="head"),
     ]
-
-
-def stored_name(name: str) -> str:
-    """A weight's name with its layers as the transformers library calls them."""
-    for pattern, replacement in _STORED_NAMES.items():
-        name = re.sub(pattern, replacement, name)
-    return name

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,6 +43,10 @@ PINS = {
     "timm/efficientnet_b0.ra_in1k": Pin(
         "1b5383e5f79cc0f7fc067e372f8f26a5fa73f26a",
         "d569899762ea9b1384ee07f4af64805cf8caa1c55f9253ebb1080dc40e87a2cd",
+    ),
+    "timm/convnext_tiny.fb_in22k_ft_in1k": Pin(
+        "bc48a87f119bae1b06418f5340bfa97ef75d4609",
+        "77b619e187de71bce58721689da0c009e84cc20677293d7d43105307e34d868a",
     ),
     "facebook/dinov2-small": Pin(
         "ed25f3a31f01632728cabb09d1542f84ab7b0056",
@@ -117,7 +121,7 @@ def _sha256(file: str) -> str:
 
 
 def read_weights(
-    path: Path, shapes: Mapping[str, Shape], network: str, renamed: Callable[[str], str] = str
+    path: Path, shapes: Mapping[str, Shape], network: str, patterns: Mapping[str, str] | None = None
 ) -> dict[str, NDArray[np.float32]]:
     """The weights of these names and shapes, from a file or folder that holds just those."""
     path = path / _FILE if path.is_dir() else path
@@ -125,7 +129,7 @@ def read_weights(
     try:
         with safe_open(path, "numpy") as file:
             stored = {key for key in list(file.keys()) if not key.endswith(_ONLY_FOR_TRAINING)}
-            wanted = {_torch_name(renamed(name)): name for name in shapes}
+            wanted = {_torch_name(name, patterns or {}): name for name in shapes}
             if missing := wanted.keys() - stored:
                 raise ValueError(f"it lacks {min(missing)!r}")
             if extra := stored - wanted.keys():
@@ -138,8 +142,10 @@ def read_weights(
         raise ValueError(f"{path} is not a safetensors file of {network}: {error}") from error
 
 
-def _torch_name(name: str) -> str:
+def _torch_name(name: str, patterns: Mapping[str, str]) -> str:
     """From "layer2_0.downsample_1.scale" to "layer2.0.downsample.1.weight"."""
+    for pattern, replacement in patterns.items():
+        name = re.sub(pattern, replacement, name)
     words = [_TORCH_WORDS.get(word, word) for word in name.split(".")]
     return re.sub(r"_(?=\d)", ".", ".".join(words))
 
