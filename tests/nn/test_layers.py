@@ -168,6 +168,15 @@ def test_identity_initialisation_copies_the_input(groups, network, rng):
         (lambda: Block([Flatten(), Conv(3, 3)]), r"block1.conv1, Conv\(3, 3\).* takes pictures"),
         (lambda: Residual([Conv(1, 3)]), r"residual1.* \(N, 7, 6, 1\) .* \(N, 7, 6, 4\)"),
         (lambda: Concat([], [MaxPool(2)]), "concat1.* cannot join"),
+        (lambda: Conv(8, 3, padding=((0, 1), (-1, 0))), "Conv: padding .* not"),
+        (lambda: ConvTranspose(8, 3, groups=3), "ConvTranspose: groups .* not 3"),
+        (lambda: ConvTranspose(2, 3, padding=0, output_padding=1), "less than the stride"),
+        (lambda: ConvTranspose(2, 1, padding=5), "do not lead from pictures"),
+        (lambda: Upsample(2, "linear"), "Upsample: method .* Did you mean 'bilinear'"),
+        (lambda: Block([Upsample((300, 1)), Upsample((600, 1))]), "the limit is 1,048,576"),
+        (lambda: GroupNorm(3), "group_norm1.* groups=3 does not divide 4"),
+        (lambda: Attention(3), "attention1.* heads=3 does not divide 4"),
+        (lambda: Patches(8, 2, 4), "multiples of 2"),
     ],
 )
 def test_errors_name_the_layer_the_argument_and_the_value(make, message, network):
