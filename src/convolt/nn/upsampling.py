@@ -13,6 +13,8 @@ from convolt import graph
 from convolt.errors import choice
 from convolt.graph import GraphError, Shape, Value
 from convolt.graph.resampling import METHODS
+from convolt.graph.window import Pair
+from convolt.nn.initializers import Initializer
 from convolt.nn.layers import Conv, Size, both, checked_size, picture_size
 from convolt.nn.tracing import Merge, Scope
 
@@ -36,29 +38,33 @@ class ConvTranspose(Conv):
         self.check(output_padding=partial(checked_size, minimum=0))
 
     def forward(self, x: Value, scope: Scope) -> Value:
-        self.group_inputs(x)
+        size = self._output_size(picture_size(x))
+        shape = *both(self.size), self.filters // self.groups, self.group_inputs(x) * self.groups
+        init = partial(self._first_kernel, self.initializer(scope, self.groups))
+        kernel = scope.weight("kernel", shape, init)
+        product = graph.conv_transpose(x, kernel, self.window(size), size, self.groups)
+        return self.finish(product, scope)
+
+    def _output_size(self, picture: Pair) -> Pair:
         stride, extra = both(self.stride), both(self.output_padding)
         if any(np.greater_equal(extra, 1 if self.padding == "same" else stride)):
             raise GraphError('output_padding must be less than the stride, and 0 with "same"')
-        size = (np.multiply(picture_size(x), stride)).tolist()
-        window = self.window(size)
-        if self.padding != "same":
-            for axis in (0, 1):
-                overhang = window.span(axis) - stride[axis] - sum(window.padding[axis])
-                size[axis] += overhang + extra[axis]
+        if self.padding == "same":
+            return picture[0] * stride[0], picture[1] * stride[1]
+        window = self.window(picture)
+        height, width = (
+            (picture[i] - 1) * stride[i] + window.span(i) - sum(window.padding[i]) + extra[i]
+            for i in (0, 1)
+        )
+        return height, width
 
-        def initial(rng: np.random.Generator, shape: Shape) -> ArrayLike:
-            """Drawn as a kernel of `Conv`. A stride lets only some taps meet each result."""
-            *taps, outputs, inputs = shape
-            usual = (*taps, inputs // self.groups, self.filters)
-            kernel = np.reshape(init(rng, usual), (*usual[:3], self.groups, outputs))
-            spread = np.sqrt(np.minimum(taps, stride).prod())
-            return np.reshape(kernel.swapaxes(2, 4) * (1 if self.init else spread), shape)
-
-        init = self.initializer(scope, self.groups)
-        shape = *window.size, self.filters // self.groups, x.shape[3]
-        kernel = scope.weight("kernel", shape, initial)
-        return self.finish(graph.conv_transpose(x, kernel, window, tuple(size), self.groups), scope)
+    def _first_kernel(self, init: Initializer, rng: np.random.Generator, shape: Shape) -> ArrayLike:
+        """Drawn as a kernel of `Conv`, but larger: a stride lets only some taps meet a result."""
+        *taps, outputs, inputs = shape
+        usual = (*taps, inputs // self.groups, self.filters)
+        kernel = np.reshape(init(rng, usual), (*usual[:3], self.groups, outputs))
+        gain = 1 if self.init else np.sqrt(np.minimum(taps, self.stride).prod())
+        return np.reshape(kernel.swapaxes(2, 4) * gain, shape)
 
 
 @dataclass(frozen=True)

@@ -149,12 +149,12 @@ def pretrained(
     shape = sample_shape("input_shape", _USUAL_SHAPE if input_shape is None else input_shape)
     classes = (files(__package__) / "imagenet_classes.txt").read_text("utf-8").splitlines()
     layers = release.layers() if release.layers else ARCHITECTURES[name].layers(len(classes))
-    options = (
-        {"loss": "mse"} if isinstance(layers[-1], NoHead) else {"classes": classes}
-    ) | options
-    resize = ResizeRule("crop", "bicubic", release.keep)
-    normalization = channels.normalization_for(shape[-1])
-    model = Model(layers, shape, normalization=normalization, resize=resize, **options)
+    usual: dict[str, Any] = {
+        "resize": ResizeRule("crop", "bicubic", release.keep),
+        "normalization": channels.normalization_for(shape[-1]),
+        **({"loss": "mse"} if isinstance(layers[-1], NoHead) else {"classes": classes}),
+    }
+    model = Model(layers, shape, **usual | options)
     model.pixels = PixelFormat()
 
     shapes = {key: x.value.shape for key, x in model.architecture.structure.weights.items()}

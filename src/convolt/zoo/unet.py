@@ -38,7 +38,7 @@ def unet(x: Input, encoder: Sequence[Layer], classes: int, depth: int, width: in
     if len(levels) <= depth:
         raise ValueError(
             f"the encoder shrinks pictures of {x.shape[1]}×{x.shape[2]} {len(levels) - 1} times, "
-            f"and depth={depth} needs more: take larger pictures, or a lower depth"
+            f"and depth={depth} needs more: take larger pictures, a lower depth or another encoder"
         )
     *skips, y = list(levels.values())[: depth + 1]
     for level, skip in reversed(list(enumerate(skips))):
