@@ -128,7 +128,7 @@ CASES = {
         *(_ready_made(name, 128) for name in ("convnet", "vgg", "resnet9")),
         *(
             _ready_made(name, 32)
-            for name in ("resnet18", "mobilenetv3_large_100", "efficientnet_b0")
+            for name in ("resnet18", "resnet50", "mobilenetv3_large_100", "efficientnet_b0")
         ),
         Case("lenet-tanh", _LENET, _MNIST, 64),
         Case("odd-channels", [*_pooled(17, 33, 67), Dense(7)], (45, 45, 3), 50),

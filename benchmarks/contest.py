@@ -19,6 +19,7 @@ from benchmarks.entry import Entry
 from benchmarks.peers import PEERS, Settings
 
 _ENVIRONMENT = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_CPP_MIN_LOG_LEVEL": "3"}
+_ENVIRONMENT |= {"CI": "true", "NNCF_CI": "1"}  # Else OpenVINO and NNCF send reports of their use.
 _AVX2 = {"CONVOLT_TARGET": "avx2", "ONEDNN_MAX_CPU_ISA": "avx2", "ATEN_CPU_CAPABILITY": "avx2"}
 
 _entry: Entry

@@ -8,6 +8,7 @@ import resource
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -28,7 +29,8 @@ class Entry:
     """Its measurements give seconds, and the steps that were done in them."""
 
     def __init__(self, peer: str, case: Case, settings: Settings) -> None:
-        self.peer, self.case, self.settings = PEERS[peer], case, settings
+        self.peer, self.case = PEERS[peer], case
+        self.settings = replace(settings, precision=self.peer.precision or settings.precision)
 
     @cached_property
     def _kind(self) -> type[Library]:

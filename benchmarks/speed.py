@@ -1,7 +1,7 @@
 """Times Convolt and its peers on this processor, in turns, and prints a Markdown table.
 
 training   a step of a `fit` of about a second, with a new AdamW
-inference  `model(x)`, at batches of 1 and 32
+inference  `model(x)`, at batches of 1 and 16
 startup    from a new network to the end of its first step, with cold and warm caches
 sgd        three epochs of MNIST, one picture a step, compiling included
 """
@@ -23,14 +23,20 @@ from benchmarks.tables import Row, machine, publish, timings
 from convolt.data import load_dataset
 from convolt.machine import available_cores
 
-_LOWER_PRECISION = "pytorch-bfloat16"
 _DEFAULT_PEERS = {
-    "training": ["pytorch"],
-    "inference": ["onnxruntime", "onnxruntime-torch"],
+    "training": ["convolt-mixed", "pytorch"],
+    "inference": [
+        "convolt-mixed",
+        "onnxruntime",
+        "onnxruntime-torch",
+        "openvino",
+        "openvino-torch",
+    ],
     "startup": ["pytorch"],
     "sgd": ["pytorch"],
 }
-_TRAINERS = [peer for peer in PEERS if peer != "convolt" and "onnx" not in peer]
+_RUNTIMES = [name for name, peer in PEERS.items() if peer.library.startswith("runtimes")]
+_TRAINERS = [name for name in list(PEERS)[1:] if name not in _RUNTIMES]
 
 
 def steps(options: argparse.Namespace, settings: Settings) -> Iterator[Row]:
@@ -40,10 +46,10 @@ def steps(options: argparse.Namespace, settings: Settings) -> Iterator[Row]:
     if not training:  # Cases that differ only in their batch would be timed twice.
         cases = [case for case in cases if not case.name.startswith("batch-")]
     peers = ["convolt", *options.peers]
-    rivals = [peer for peer in options.peers if peer != _LOWER_PRECISION]
+    rivals = [peer for peer in options.peers if not PEERS[peer].precision]
     peak = _peak(settings) * settings.threads
     for usual in cases:
-        for batch in options.batches or ([usual.batch] if training else [1, 32]):
+        for batch in options.batches or ([usual.batch] if training else [1, 16]):
             case = replace(usual, batch=batch)
             results = compare(peers, case, settings, options.task, options.turns, options.seconds)
             gigaflops = case.flops(training) / results["convolt"].milliseconds / 1e6
@@ -113,7 +119,7 @@ def main() -> None:
     add("--peers", nargs="*", choices=[*list(PEERS)[1:], "all"], metavar="NAME", help="%(choices)s")
     add("--batches", nargs="+", type=int, metavar="N", help="instead of the usual batch sizes")
     add("--threads", type=int, default=available_cores())
-    add("--avx2", action="store_true", help="hold Convolt and PyTorch to AVX2")
+    add("--avx2", action="store_true", help="hold Convolt, PyTorch and OpenVINO to AVX2")
     add("--uint8", action="store_true", help="pictures as pixels, not as float32")
     add("--turns", type=int, default=3, help="the median of this many is printed")
     add("--seconds", type=float, default=1.0, help="the length of a turn")
@@ -121,9 +127,9 @@ def main() -> None:
     add("--pictures", type=int, help="sgd: train on only this many")
     add("--json", type=Path, metavar="FILE", help="also write the table here")
     options = parser.parse_args()
-    if options.peers == ["all"] and options.task != "inference":
-        options.peers = _TRAINERS
-    elif options.peers in (None, ["all"]):
+    if options.peers == ["all"]:
+        options.peers = ["convolt-mixed", *_RUNTIMES] if options.task == "inference" else _TRAINERS
+    elif options.peers is None:
         options.peers = _DEFAULT_PEERS[options.task]
 
     settings = Settings(options.threads, avx2=options.avx2, pixels=options.uint8)

@@ -16,7 +16,8 @@ from convolt.storage import replacing
 
 Row: TypeAlias = dict[str, Any]
 
-_PACKAGES = {"convolt", "jax", "keras", "llvmlite", "onnxruntime", "tensorflow", "timm", "torch"}
+_PACKAGES = {"convolt", "llvmlite", "onnxruntime", "openvino"}
+_PACKAGES |= {"jax", "keras", "tensorflow", "timm", "torch"}
 
 
 def machine() -> Row:
@@ -36,6 +37,8 @@ def timings(results: Mapping[str, Result], rivals: Sequence[str]) -> Row:
         fastest = min(rivals, key=lambda name: results[name].milliseconds)
         ratio = results[fastest].milliseconds / results["convolt"].milliseconds
         row |= {"fastest peer": fastest, "ratio": ratio}
+        if mixed := results.get("convolt-mixed"):
+            row["mixed ratio"] = results[fastest].milliseconds / mixed.milliseconds
     return row
 
 

@@ -45,6 +45,8 @@ class Peer:
     library: str
     variant: str = ""
     environment: Mapping[str, str] = field(default_factory=dict)
+    precision: str | None = None
+    """Given if it has one of its own, whatever the settings say."""
 
 
 # Without these, glibc gives large blocks back after each step, and page faults halve the speed.
@@ -53,13 +55,20 @@ _ALLOCATOR = {
     "MALLOC_TRIM_THRESHOLD_": "8000000000",
     "MALLOC_TOP_PAD_": "268435456",
 }
+_BY_PYTORCH = "exported by PyTorch"
 PEERS = {
     "convolt": Peer("convolt:Convolt"),
+    "convolt-mixed": Peer("convolt:Convolt", precision="mixed"),
     "pytorch": Peer("pytorch:PyTorch", "", _ALLOCATOR),
     "torch.compile": Peer("pytorch:PyTorch", "compile", _ALLOCATOR),
-    "pytorch-bfloat16": Peer("pytorch:PyTorch", "bfloat16", _ALLOCATOR),
+    "pytorch-bfloat16": Peer("pytorch:PyTorch", "", _ALLOCATOR, "bfloat16"),
     "keras-tensorflow": Peer("keras:Keras", "", _ALLOCATOR | {"KERAS_BACKEND": "tensorflow"}),
     "keras-jax": Peer("keras:Keras", "", _ALLOCATOR | {"KERAS_BACKEND": "jax"}),
-    "onnxruntime": Peer("onnxruntime:OnnxRuntime", "", _ALLOCATOR),
-    "onnxruntime-torch": Peer("onnxruntime:OnnxRuntime", "exported by PyTorch", _ALLOCATOR),
+    "onnxruntime": Peer("runtimes:OnnxRuntime", "", _ALLOCATOR),
+    "onnxruntime-torch": Peer("runtimes:OnnxRuntime", _BY_PYTORCH, _ALLOCATOR),
+    "onnxruntime-int8": Peer("runtimes:OnnxRuntime", _BY_PYTORCH, _ALLOCATOR, "int8"),
+    "openvino": Peer("runtimes:OpenVino", "", _ALLOCATOR),
+    "openvino-torch": Peer("runtimes:OpenVino", _BY_PYTORCH, _ALLOCATOR),
+    "openvino-bfloat16": Peer("runtimes:OpenVino", _BY_PYTORCH, _ALLOCATOR, "bfloat16"),
+    "openvino-int8": Peer("runtimes:OpenVino", _BY_PYTORCH, _ALLOCATOR, "int8"),
 }

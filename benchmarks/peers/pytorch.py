@@ -29,7 +29,7 @@ class PyTorch(Library):
         torch.backends.cudnn.allow_tf32 = settings.precision == "tf32"
         torch.backends.cuda.matmul.allow_tf32 = settings.precision == "tf32"
         self.device = "cuda" if settings.device == "gpu" else "cpu"
-        self.bfloat16 = "bfloat16" in (variant, settings.precision)
+        self.bfloat16 = settings.precision == "bfloat16"
         # Channels last is faster everywhere but on a GPU without its tensor cores.
         plain = self.device == "cuda" and settings.precision == "float32"
         self.layout = torch.contiguous_format if plain else torch.channels_last
