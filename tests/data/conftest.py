@@ -9,6 +9,7 @@ from PIL import Image
 
 from convolt.data import open_dataset
 from convolt.storage import cache_folder
+from convolt.tasks.targets import Annotations
 
 
 @pytest.fixture(autouse=True)
@@ -91,8 +92,8 @@ def rows(tmp_path):
 
     def targets(samples):
         found = samples.targets
-        if not found.trainable:
-            return map(short, found.values)
+        if isinstance(found, Annotations):
+            return map(short, found.columns()[found.heading])
         if found.task == "multilabel":
             return [np.array(found.names)[row > 0].tolist() for row in found.values]
         return found.y.tolist()

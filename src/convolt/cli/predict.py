@@ -39,6 +39,13 @@ def predict(
         Path | None,
         typer.Option(metavar="FOLDER", help="Also copy each picture into a folder for its answer."),
     ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FOLDER", help="Write each picture's mask there."),
+    ] = None,
+    overlays: Annotated[
+        bool, typer.Option("--overlays", help="With -o, also draw each mask over its picture.")
+    ] = False,
     white: options.White = None,
     as_json: options.AsJson = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, for a spreadsheet.")] = False,
@@ -47,12 +54,16 @@ def predict(
 ) -> None:
     """Give each picture's class, labels, numbers or mask."""
     from convolt.data.files import find_pictures
+    from convolt.report.masks import MaskWriter
     from convolt.report.predictions import classify, task_with_names
     from convolt.report.sorting import Sorter
     from convolt.tasks.predictions import Ranked
+    from convolt.tasks.task import PixelTask
 
     if as_json and as_csv:
         raise typer.BadParameter("choose --json or --csv, not both")
+    if overlays and not output:
+        raise typer.BadParameter("--overlays needs -o FOLDER")
     model = options.open_model(name, device, threads)
     task, least = task_with_names(model), min_confidence or 0
     if not issubclass(task.gives, Ranked):
@@ -61,6 +72,11 @@ def predict(
     elif sort_into and min_confidence is None:
         least = task.gives.sure_enough
     files, findings = find_pictures(paths)
+    writer = None
+    if output:
+        if not isinstance(task, PixelTask):
+            raise ValueError(f"-o is for masks, and the model's task is {task.name}: use --csv")
+        writer = MaskWriter(output, files, task, overlays)
     sorter = Sorter(sort_into, task.names) if sort_into else None
     failures = 0
 
@@ -74,6 +90,7 @@ def predict(
             white=white,
             workers=threads,
             findings=findings,
+            writer=writer,
         )
         for done, result in enumerate(found, 1):
             advance(done, len(files))
@@ -98,6 +115,8 @@ def predict(
     if sorter:
         doubt = f" Below {least:.0%}, an answer is unsure." if least else ""
         say(f"Copied the pictures into {sort_into}.{doubt}")
+    if writer:
+        say(f"Wrote the masks into {output}")
     if failures:
         raise OSError(f"{failures:,} of {len(files):,} files could not be read")
 

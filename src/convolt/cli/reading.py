@@ -22,6 +22,8 @@ _OPTIONS = {
     "pattern": _option(str, "TEXT", 'What the files\' names say, such as "{label}_{group}_*".'),
     "pictures": _option(str, "FOLDER", "Where the pictures that a table names are."),
     "white": _option(int, "N", "The value of white in deep pictures, such as 4095."),
+    "masks": _option(str, "KIND", "What the values of masks are: classes or objects."),
+    "unlabelled": _option(str, "VALUE", "What marks unlabelled pixels in masks, or none."),
 }
 
 with_reading = sharing("reading", _OPTIONS)

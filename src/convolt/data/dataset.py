@@ -13,6 +13,7 @@ from convolt.data.copies import duplicate_findings
 from convolt.data.decoding import load_pictures
 from convolt.data.layouts import open_dataset
 from convolt.data.manifest import PARTS, WHOLE, Manifest
+from convolt.data.masks.targets import MaskSet
 from convolt.data.part import Part
 from convolt.data.pictures import PathLike
 from convolt.data.pixels import UNDECIDED, PixelFormat
@@ -192,6 +193,10 @@ class Loader:
                 f"no class in {where} ({some(strangers)}) was trained on ({some(classes)})"
             )
         self.findings += loaded.findings + findings
+        if isinstance(answers, MaskSet):
+            answers = replace(
+                answers, shape=self.shape, rule=self.rule, white=manifest.options.white
+            )
         part = Part(
             name,
             loaded.pictures,

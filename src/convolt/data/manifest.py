@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from convolt.data.memory import take
 from convolt.data.pictures import PathLike
 from convolt.data.survey import Survey, survey
 from convolt.display.tables import Table
@@ -49,6 +50,10 @@ class ReadOptions:
     """The folder that holds the pictures of a table."""
     white: int | None = None
     """The value of white in deep pictures."""
+    masks: str | None = None
+    """What the values of masks are: "classes" or "objects"."""
+    unlabelled: str | int | None = None
+    """The value, colour or class that marks unlabelled pixels, or "none"."""
     classes: Sequence[Label] = ()
     """A model's classes. Columns that agree with them hold the targets."""
 
@@ -89,6 +94,14 @@ class Samples:
 
     def __len__(self) -> int:
         return len(self.targets)
+
+    def select(self, rows: Array) -> Samples:
+        pictures, groups = self.pictures, None if self.groups is None else self.groups[rows]
+        if len(rows) < len(self):
+            pictures = (
+                [pictures[x] for x in rows] if isinstance(pictures, list) else take(pictures, rows)
+            )
+        return replace(self, pictures=pictures, targets=self.targets.select(rows), groups=groups)
 
     def name(self, row: int) -> str:
         if isinstance(self.pictures, list):
@@ -155,7 +168,7 @@ class Manifest:
             more = f"and {len(rows) - _SHOWN_CLASSES + 1:,} more"
             rows[_SHOWN_CLASSES - 1 :] = [[more, *[""] * len(tallies)]]
         totals = ["pictures", *(f"{len(samples):,}" for samples in self.parts.values())]
-        named = issubclass(self.kind, Annotations) and classes
+        named = not self.kind.trainable and classes
         caption = f"Classes: {some(classes)}" if named else ""
         return Table.of([["", *self.parts], *rows, totals], caption)
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from convolt.data.groups import Groups, find_groups
+from convolt.data.masks.targets import MaskSet
 from convolt.data.memory import allocate, blocks, take
 from convolt.data.resizing import stacked
 from convolt.graph import Array
@@ -65,6 +67,14 @@ class Part:
     def grouping(self) -> str:
         """How the groups were found, as a phrase."""
         return self._groups().description
+
+    @property
+    def originals(self) -> dict[str, Any]:
+        """The arguments of `Model.evaluate`. Masks are scored at their own size."""
+        own, groups = self.answers, self.groups
+        if isinstance(own, MaskSet):
+            return {"x": own.pictures, "y": own.whole(), "white": own.white, "groups": groups}
+        return {"x": self.pictures, "y": self.targets, "groups": groups}
 
     def select(self, rows: Array) -> Part:
         """A copy with only these row numbers, in the groups that were found for all."""

@@ -21,7 +21,7 @@ Picture: TypeAlias = PathLike | Image.Image | Array
 Box: TypeAlias = tuple[float, float, float, float]
 """Left, top, right and bottom, in pixels."""
 
-_MODES = ("stretch", "pad", "crop")
+_MODES = ("stretch", "pad", "crop", "tile")
 _FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
 _SMALL_SIDE = 64
 _LARGEST_SIDE = 4096
@@ -45,8 +45,12 @@ class Resized(NamedTuple):
 class ResizeRule:
     """How a picture becomes an input of a fixed shape. Its fields are plain JSON values."""
 
-    mode: Literal["stretch", "pad", "crop"] = "stretch"
-    """Change the proportions, keep them by adding black bars, or keep them by cutting."""
+    mode: Literal["stretch", "pad", "crop", "tile"] = "stretch"
+    """Change the proportions, keep them by adding black bars, or keep them by cutting.
+
+    With "tile", a model that answers for each pixel takes pictures at their own size, a piece at a
+    time. Where a single input must show all of a picture, it is stretched.
+    """
     interpolation: Literal["bilinear", "bicubic"] = "bilinear"
     keep: float = 1.0
     """For "crop": the share of the largest centred box that is kept, along each side."""
@@ -73,6 +77,16 @@ class ResizeRule:
         x, y = (width - taken_width) / 2, (height - taken_height) / 2
         left, top = (columns - filled_columns) // 2, (rows - filled_rows) // 2
         return (x, y, width - x, height - y), (left, top, left + filled_columns, top + filled_rows)
+
+    def sources(self, picture: Shape, target: Shape) -> list[Array]:
+        """The picture's nearest row for each of the input's, or -1 in a bar; likewise columns."""
+        taken, filled = self.boxes(picture, target)
+        return _nearest(target, filled, taken, left=-1, right=-1)
+
+    def landings(self, picture: Shape, target: Shape) -> list[Array]:
+        """The input's nearest row for each of the picture's, and likewise for columns."""
+        ends = zip(_nearest(picture, *self.boxes(picture, target)), target, strict=False)
+        return [places.clip(max=side - 1) for places, side in ends]
 
     def apply(self, picture: Picture, shape: Shape, *, draft: bool = False) -> Array:
         """A file, Pillow image or array as an array of shape (height, width, channels).
@@ -167,6 +181,12 @@ class ResizeRule:
         abreast = np.asarray(below).reshape(count, own, -1).swapaxes(0, 1).reshape(own, -1)
         done = Image.fromarray(abreast).resize((abreast.shape[1], side), kind)
         return np.array(done).reshape(side, count, side, -1).swapaxes(0, 1)
+
+
+def _nearest(shape: Shape, box: Box, other: Box, **outside: float) -> list[Array]:
+    """Where the centres of a shape's rows and of its columns lie, if one box becomes the other."""
+    spans = ((np.arange(shape[x]) + 0.5, box[1 - x :: 2], other[1 - x :: 2]) for x in (0, 1))
+    return [np.interp(*span, **outside).astype(int) for span in spans]
 
 
 def _with_channels(pixels: Array, channels: int) -> Array:

@@ -49,6 +49,12 @@ class Inference(NamedTuple):
     def outputs(self, samples: Arrays, rows: Array | None = None) -> dict[str, Array]:
         return self.run(_outputs, (self.description.architecture,), samples, rows)
 
+    def outputs_of(self, architecture: nn.Architecture, sample: Array) -> Array:
+        """For one sample, from the model's own layers arranged for an input of its size."""
+        tables = {architecture.inputs[0].name: sample[None]}
+        (outputs,) = self.run(_outputs, (architecture,), tables).values()
+        return outputs[0, ...]
+
     def outputs_and_features(self, samples: Arrays) -> dict[str, Array]:
         """Beside the outputs, `FEATURES`: what the head takes."""
         return self.run(_outputs_and_features, (self.description.architecture,), samples)

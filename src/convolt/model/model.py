@@ -27,6 +27,7 @@ from convolt.model.experience import Experience
 from convolt.model.fitting import ClassWeights, Examples, Fitting, Supervisor, Validation
 from convolt.model.inference import FEATURES, Inference, count_of, joined
 from convolt.model.loading import opened
+from convolt.model.maps import Maps
 from convolt.model.preprocessing import Preprocessing
 from convolt.model.summary import Profile, Summary, profile, summarize
 from convolt.nn.symbols import are_symbols
@@ -161,13 +162,20 @@ class Model(Contents):
         return self._by_output(outputs.values())
 
     def predict(self, x: Any, *, white: int | None = None) -> Any:
-        """A label for each sample; 0 or 1 for each of several labels; or a regression's outputs."""
+        """A label for each sample; 0 or 1 for each of several labels; measurements; or masks.
+
+        Masks have their pictures' sizes, and so come in a list if those differ.
+        """
+        if maps := Maps.of(self):
+            return maps.results(x, white, maps.task.decode)
         outputs = self._each(x, white, self.inference.outputs)
         tasks = self.description.named_tasks()
         return self._by_output(task.decode(outputs[name]) for name, task in tasks)
 
     def predict_proba(self, x: Any, *, white: int | None = None) -> Any:
         """A row for each sample, with the probability of each of `classes`."""
+        if maps := Maps.of(self):
+            return maps.results(x, white, maps.task.probabilities)
         if all(task.classes is None for task in self.description.tasks):
             raise ValueError(
                 f"the model gives {self.output_shape}, not a score for each class, so it has no "
@@ -188,6 +196,9 @@ class Model(Contents):
         self, x: Any, y: Any, *, groups: ArrayLike | None = None, white: int | None = None
     ) -> Any:
         """An `Evaluation`. Its intervals allow for the samples of each group being alike."""
+        if maps := Maps.of(self):
+            evaluation = maps.evaluation(x, y, white)
+            return replace(evaluation, groups=_numbered(groups, evaluation.count))
         outputs = self._each(x, white, self.inference.outputs)
         targets = Examples.of(self.description, outputs, y).targets
         numbers = _numbered(groups, count_of(outputs))

@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jinja2
 import numpy as np
@@ -17,13 +17,15 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from PIL import Image
 
+from convolt.data.resizing import Picture, ResizeRule
 from convolt.display.text import printable, shortened
+from convolt.model.maps import Maps, pictures_in
 from convolt.report import confusions, plots, tiles
 from convolt.report.figures import Figure
 from convolt.report.heat import grad_cam, spatial_layers
 from convolt.storage import replacing
 from convolt.tasks.evaluation import title_of
-from convolt.tasks.exhibits import Answer, Chart, Confusion, Gallery, Ratings, Scatter
+from convolt.tasks.exhibits import Answer, Chart, Comparison, Confusion, Gallery, Ratings, Scatter
 
 if TYPE_CHECKING:
     from convolt.graph import Array
@@ -31,7 +33,7 @@ if TYPE_CHECKING:
     from convolt.tasks import Evaluation
 
 _PAIRS = 10
-_THUMBNAIL = (192, 192)
+_THUMBNAIL, _COMPARED = 192, 384
 
 
 class Card(NamedTuple):
@@ -46,7 +48,7 @@ class Card(NamedTuple):
 def write_report(
     path: str | os.PathLike[str],
     model: Model,
-    pictures: Array,
+    pictures: Any,
     evaluation: Evaluation,
     *,
     files: Sequence[str] = (),
@@ -55,7 +57,7 @@ def write_report(
 ) -> None:
     """`evaluation` is what `model.evaluate` gave for these pictures, and `files` names them."""
     model.description.require_one_picture()
-    pictures = model.inputs(pictures)
+    pictures = pictures_in(pictures) if Maps.of(model) else model.inputs(pictures)
     if len(pictures) != evaluation.count or len(files) not in (0, len(pictures)):
         raise ValueError(
             f"the evaluation is of {evaluation.count} pictures, but there are "
@@ -73,6 +75,7 @@ def write_report(
         galleries=[
             (x, _cards(x, model, pictures, files)) for x in exhibits if isinstance(x, Gallery)
         ],
+        comparisons=[_compared(x, pictures, files) for x in exhibits if isinstance(x, Comparison)],
         filters=filters is not None and _url(tiles.mosaic(filters)),
     )
     with replacing(Path(path)) as temporary:
@@ -142,6 +145,19 @@ def _cards(gallery: Gallery, model: Model, pictures: Array, files: Sequence[str]
     ]
 
 
+def _compared(
+    comparison: Comparison, pictures: Sequence[Picture], files: Sequence[str]
+) -> dict[str, object]:
+    colours, cards = comparison.colours, []
+    for row, caption, *masks in comparison.examples:
+        pixels = plots.pixels_of(pictures[row])
+        picture = tiles.as_rgb(ResizeRule().apply(pixels, (*masks[0].shape, pixels.shape[2])))
+        shown = [_url(picture, "jpeg", _COMPARED), *(_url(colours[x] / 255) for x in masks)]
+        cards.append((files[row] if len(files) else f"picture {row}", caption, shown))
+    legend = {name: to_hex(colours[place] / 255) for place, name in comparison.legend.items()}
+    return comparison._asdict() | {"cards": cards, "legend": legend}
+
+
 def _drawing(figure: Figure) -> str:
     return _data_url("svg+xml", figure.encoded("svg"))
 
@@ -151,10 +167,10 @@ def thumbnail(rgb: Array) -> str:
     return _url(rgb, "png" if max(rgb.shape) <= 64 else "jpeg")
 
 
-def _url(rgb: Array, file_format: str = "png") -> str:
+def _url(rgb: Array, file_format: str = "png", side: int = _THUMBNAIL) -> str:
     image = Image.fromarray(np.rint(rgb * 255).astype(np.uint8))
     if file_format == "jpeg":
-        image.thumbnail(_THUMBNAIL)
+        image.thumbnail((side, side))
     buffer = io.BytesIO()
     image.save(buffer, file_format)
     return _data_url(file_format, buffer.getvalue())

@@ -16,12 +16,14 @@ from convolt.data.pixels import UNDECIDED
 from convolt.data.resizing import ResizeRule
 from convolt.display.text import shortened
 from convolt.errors import choice
+from convolt.model.maps import Maps
 from convolt.report import tiles
 from convolt.report.confusions import named_classes, row_shares
 from convolt.report.figures import Figure, literal
 from convolt.report.heat import grad_cam, onto_picture, spatial_layers
 from convolt.report.predictions import task_with_names
 from convolt.tasks.classification import ClassificationEvaluation
+from convolt.tasks.evaluation import title_of
 from convolt.tasks.exhibits import Chart, Scatter
 
 if TYPE_CHECKING:
@@ -49,7 +51,7 @@ def learning_curves(history: History | None, scores: Sequence[str] | None = None
     scores = [score for score in scores or training_scores(history) if score in history]
     figure = Figure((5 * len(scores), 2.4))
     for place, score in enumerate(scores, 1):
-        axes = figure.add_subplot(1, len(scores), place, xlabel="epoch", ylabel=score)
+        axes = figure.add_subplot(1, len(scores), place, xlabel="epoch", ylabel=title_of(score))
         for part, name in (("training", score), ("validation", f"validation_{score}")):
             if name in history:
                 marker = "o" if len(history) <= 50 else ""
@@ -57,7 +59,7 @@ def learning_curves(history: History | None, scores: Sequence[str] | None = None
                     range(1, len(history) + 1), history[name], marker=marker, ms=3, label=part
                 )
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        if score.endswith("accuracy"):
+        if score.endswith(("accuracy", "iou", "f1")):
             axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
@@ -157,6 +159,8 @@ def heat_map(
     model: Model, picture: Picture, label: object = None, layer: str | None = None
 ) -> Figure:
     """A picture beside its Grad-CAM heat map, for a class or else for the model's own answer."""
+    if Maps.of(model):
+        raise ValueError("a mask shows where by itself: use predict with -o FOLDER --overlays")
     task, inputs = task_with_names(model), _as_input(model, picture)
     names = list(map(str, task.names))
     (values,) = answers = model.inference.answers(task, model(inputs)).reshape(1, -1)
@@ -165,7 +169,7 @@ def heat_map(
         target = names.index(choice("the label", str(label), names))
     (heat,) = grad_cam(model, inputs, np.array([target]), layer)
 
-    pixels = _pixels(picture)
+    pixels = pixels_of(picture)
     zoom = _SHOWN_SIDE / max(pixels.shape[:2])
     height, width = (math.ceil(side * min(zoom, 1)) for side in pixels.shape[:2])
     shown = ResizeRule().apply(pixels, (height, width, pixels.shape[2]))
@@ -198,7 +202,7 @@ def _as_input(model: Model, picture: Picture) -> Array:
     )
 
 
-def _pixels(picture: Picture) -> Array:
+def pixels_of(picture: Picture) -> Array:
     if isinstance(picture, np.ndarray):
         return np.atleast_3d(picture)
     if isinstance(picture, Image.Image):

@@ -8,14 +8,17 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from convolt.data.decoding import stream_pictures
+from convolt.data.files import picture_files
 from convolt.data.pixels import UNDECIDED
 from convolt.data.resizing import stacked
+from convolt.model.maps import Maps
 from convolt.model.model import UNFAMILIAR
 
 if TYPE_CHECKING:
     from convolt.data.pictures import PathLike
     from convolt.findings import Finding
     from convolt.model import Model
+    from convolt.report.masks import MaskWriter
     from convolt.tasks import Task
     from convolt.tasks.predictions import Prediction
 
@@ -27,7 +30,7 @@ def task_with_names(model: Model) -> Task:
     """The model's task, if each of its answers has a name to go by."""
     model.description.require_one_picture()
     task: Task = model.task
-    if math.prod(task.shape[:-1]) > 1:
+    if math.prod(task.shape[:-1]) > 1 and not Maps.of(model):
         raise ValueError(
             f"the model gives {task.shape}, and is no classifier (its loss is {task.loss}): "
             "use it from Python"
@@ -44,11 +47,15 @@ def classify(
     white: int | None = None,
     workers: int | None = None,
     findings: list[Finding] | None = None,
+    writer: MaskWriter | None = None,
 ) -> Iterator[Prediction | OSError]:
     """A prediction for each picture in or below the paths, or the error that names a bad file.
 
-    What was passed over is added to `findings`.
+    What was passed over is added to `findings`, and masks are saved by the `writer`.
     """
+    if maps := Maps.of(model):
+        yield from _masks(maps, picture_files(paths), white, findings, writer)
+        return
     task, shape = task_with_names(model), model.input_shape
     reading: dict[str, Any] = {
         "pixels": model.pixels or UNDECIDED,
@@ -68,3 +75,20 @@ def classify(
         strange = found[UNFAMILIAR].tolist() if UNFAMILIAR in found else [None] * len(readable)
         for (path, _), row, flag in zip(readable, answers, strange, strict=True):
             yield task.prediction(path, flag, row, top=top, min_confidence=min_confidence)
+
+
+def _masks(
+    maps: Maps,
+    files: list[str],
+    white: int | None,
+    findings: list[Finding] | None,
+    writer: MaskWriter | None,
+) -> Iterator[Prediction | OSError]:
+    for file, picture in zip(files, maps.whole(files, white, findings), strict=True):
+        if isinstance(picture, OSError):
+            yield picture
+            continue
+        prediction = maps.task.prediction_of(file, picture.size, maps.blocks(picture, picture.size))
+        if writer:
+            writer.write(prediction, picture.values)
+        yield prediction

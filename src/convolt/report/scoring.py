@@ -30,9 +30,8 @@ class Scored(NamedTuple):
 
         files = [file.removeprefix(_parent(data)) for file in self.part.names]
         title, notes = f"{Path(name).name} on {Path(data).resolve().name}", self._notes(data)
-        write_report(
-            path, model, self.part.pictures, self.evaluation, files=files, title=title, notes=notes
-        )
+        pictures = self.part.originals["x"]
+        write_report(path, model, pictures, self.evaluation, files=files, title=title, notes=notes)
 
     def _notes(self, data: PathLike) -> list[str]:
         return [finding.summary.replace(_parent(data), "") for finding in self.findings]
@@ -70,4 +69,4 @@ def score(
             )
             part = part.select(np.flatnonzero(~known))
         findings.append(Finding("duplicates", summary))
-    return Scored(model.evaluate(part.pictures, part.targets, groups=part.groups), part, findings)
+    return Scored(model.evaluate(**part.originals), part, findings)

@@ -9,10 +9,11 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from convolt.errors import real_array
 from convolt.findings import some
 from convolt.graph import Array
 from convolt.tasks import cells, labels
-from convolt.tasks.targets import Annotations, Labels, Measurements, Tags, Targets
+from convolt.tasks.targets import Annotations, Labels, Masks, Measurements, Tags, Targets
 
 Columns: TypeAlias = Mapping[str, Sequence[str]]
 """Cells by their heading."""
@@ -69,10 +70,12 @@ def is_measured(heading: str, counts: Mapping[str, int]) -> bool:
 def of_array(origin: str, y: ArrayLike, count: int, kind: Kind = None) -> Targets:
     """The targets of `count` pictures, given as an array."""
     array = np.asarray(y, object if np.ndim(y) == 1 and isinstance(y, list | tuple) else None)
+    if array.ndim in (3, 4) and len(array) == count and kind in (None, Masks):
+        return Masks(real_array(f"the masks of {origin}", array))
     if array.ndim not in (1, 2) or len(array) != count:
         raise ValueError(
-            f"{origin} has {count:,} pictures, which need a label or a row of numbers each, "
-            f"but the labels have the shape {array.shape}"
+            f"{origin} has {count:,} pictures, which need a label, a row of numbers or a mask "
+            f"each, but the labels have the shape {array.shape}"
         )
     if kind and issubclass(kind, Annotations):
         raise ValueError(f"{origin} has labels or numbers, and no {kind.meaning}")

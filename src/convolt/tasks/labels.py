@@ -73,6 +73,11 @@ def plain(label: Label) -> str:
     return " ".join(unicodedata.normalize("NFC", str(label).translate(_PLAIN)).split())
 
 
+def is_colour(label: Label) -> bool:
+    """Whether it names a colour as the web does, as the classes of coloured masks do."""
+    return bool(re.fullmatch("#[0-9a-f]{6}", str(label)))
+
+
 def require_rows(good: Array, fault: str) -> None:
     """Name the first sample for which anything in `good` is false."""
     if not good.all():

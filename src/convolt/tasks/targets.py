@@ -16,6 +16,9 @@ from convolt.tasks.labels import UNKNOWN, Label
 
 COLUMN_PREFIX = "label: "
 """Marks each of several columns of targets in a table that Convolt writes."""
+BACKGROUND = "background"
+UNLABELLED = MOST_CLASSES = 255
+"""A mask has a byte for each pixel, whose last value marks those of no known class."""
 _MOST_BANDS, _FEWEST_IN_A_BAND = 4, 50
 
 
@@ -215,9 +218,10 @@ class Annotations(Targets):
 
 
 class Masks(Annotations):
-    """A mask is a file, or a folder with a file for each object."""
+    """A mask is a file, a folder with a file for each object, or a row of an array."""
 
     task, meaning, heading = "segmentation", "masks", "mask"
+    trainable = per_pixel = True
 
 
 class Outlines(Annotations):
@@ -234,6 +238,12 @@ _KINDS = {kind.task: kind for kind in (Labels, Tags, Measurements, Masks, Boxes)
 def kind_of(task: str) -> type[Targets]:
     """The kind of target that the task of this name learns from."""
     return _KINDS[choice("the task", task, _KINDS)]
+
+
+def mask_values(classes: Sequence[Label]) -> list[int]:
+    """What stands for each class in a mask: itself if they are all numbers, or else its place."""
+    numbers = [int(x) for x in classes if isinstance(x, int) and 0 <= x < 2**16]
+    return numbers if len(numbers) == len(classes) else list(range(len(classes)))
 
 
 def _places(names: Sequence[Label], among: Sequence[Label]) -> tuple[Array, list[Finding]]:

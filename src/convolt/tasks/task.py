@@ -6,10 +6,11 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
+from PIL import Image
 
 from convolt import graph, nn
 from convolt.errors import invalid, not_negative, real_array, whole
@@ -19,6 +20,9 @@ from convolt.tasks.evaluation import Evaluation
 from convolt.tasks.labels import Label, require_rows
 from convolt.tasks.predictions import Prediction, Ranked
 from convolt.tasks.targets import Targets
+
+Blocks: TypeAlias = Iterable[tuple[tuple[slice, slice], Array]]
+"""The outputs for one picture, in pieces: each with the rows and columns that it covers."""
 
 
 @dataclass(frozen=True)
@@ -183,6 +187,33 @@ class Task(Component):
             expected = f"{self.label_count} different integers or strings, one for each output"
             raise invalid("Model: classes", given, expected)
         return (*labels.tolist(), *spare)
+
+
+@dataclass(frozen=True)
+class PixelTask(Task):
+    """A task that answers for each pixel, and so takes a picture of any size a piece at a time.
+
+    `decode` and `probabilities` take any such piece.
+    """
+
+    @property
+    @abstractmethod
+    def colours(self) -> Array:
+        """256 rows of RGB, in which to show the answers."""
+
+    @abstractmethod
+    def probabilities(self, outputs: Array) -> Array: ...
+
+    @abstractmethod
+    def prediction_of(self, path: str, size: Shape, blocks: Blocks) -> Prediction: ...
+
+    @abstractmethod
+    def image(self, prediction: Any) -> Image.Image:
+        """What `prediction_of` gave, to be saved."""
+
+    @abstractmethod
+    def evaluation_of(self, pictures: Iterable[tuple[Array, Blocks]]) -> Evaluation:
+        """From each picture's target, as users give it, and its outputs."""
 
 
 def numbers(y: ArrayLike, shape: Shape, dtype: DTypeLike = np.float32) -> Array:

@@ -105,6 +105,7 @@ def build(
 def _unet(
     shape: Sequence[int],
     classes: int,
+    /,
     *,
     encoder: str | Model | None = None,
     weights: PathLike | None = None,

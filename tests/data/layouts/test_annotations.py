@@ -73,29 +73,24 @@ def test_a_table_of_photos_and_masks(fill, mask, write, rows, lines):
     assert rows(write("pairs.txt", *lines)) == {"all": pairs}
 
 
-def coco(outline):
-    things = [{"image_id": 0, "bbox": [1, 1, 2, 2], "segmentation": outline}]
-    images = [{"file_name": "0.png"}, {"file_name": "1.png"}]
-    return json.dumps({"images": images, "annotations": things, "categories": [{"name": "crack"}]})
+BOX = {"image_id": 0, "bbox": [1, 1, 2, 2], "segmentation": []}
+COCO = {"images": [{"file_name": "0.png"}], "annotations": [BOX], "categories": [{"name": "crack"}]}
 
 
 @pytest.mark.parametrize(
-    ("name", "text", "task", "source"),
+    ("name", "text", "source"),
     [
-        ("labels/{}.txt", "0 0.5 0.5 0.1 0.1", "detection", "boxes from YOLO"),
-        ("labels/{}.txt", "0 0.1 0.1 0.2 0.1 0.2 0.3", "segmentation", "polygons from YOLO"),
-        ("Annotations/{}.xml", "<a><object><name>crack</name></object></a>", "detection", "VOC"),
-        ("images/{}.json", '{"shapes": [{"label": "crack"}]}', "segmentation", "LabelMe"),
-        ("images/_annotations.coco.json", coco([]), "detection", "boxes from COCO"),
-        ("instances.json", coco([[1, 1, 2, 1, 2, 2]]), "segmentation", "polygons from COCO"),
-        ("a.csv", "file,class,xmin,ymin,xmax,ymax\n0.png,crack,1,1,2,2", "detection", "a.csv"),
+        ("labels/{}.txt", "0 0.5 0.5 0.1 0.1", "boxes from YOLO"),
+        ("Annotations/{}.xml", "<a><object><name>crack</name></object></a>", "VOC"),
+        ("images/_annotations.coco.json", json.dumps(COCO), "boxes from COCO"),
+        ("a.csv", "file,class,xmin,ymin,xmax,ymax\n0.png,crack,1,1,2,2", "a.csv"),
     ],
 )
-def test_boxes_and_polygons_are_named_and_refused(fill, write, name, text, task, source):
+def test_boxes_are_named_and_refused(fill, write, name, text, source):
     root = fill("images")
     write("data.yaml", "names:", "  0: crack")
     write(name.format(0), text), write(name.format(1), text)
     manifest = open_dataset(root)
-    assert (manifest.task, manifest.classes) == (task, ["crack"])
+    assert (manifest.task, manifest.classes) == ("detection", ["crack"])
     with pytest.raises(ValueError, match=source):
         load_dataset(root)

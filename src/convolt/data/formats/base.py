@@ -42,6 +42,10 @@ class PictureFile(ABC):
         Transparency is laid on white, unless `channels` has room for it as a channel.
         """
 
+    def indexed(self) -> tuple[Array, Array] | None:
+        """In place of `read`, if it has a palette: each pixel's index, and each index's RGBA."""
+        return None
+
     def draft(self, side: int) -> None:  # noqa: B027  (only JPEG can)
         """Allow reading at a smaller size, with no side shorter than this."""
 

@@ -86,6 +86,14 @@ class PillowFile(PictureFile):
         del image
         return _turned(flat, orientation)
 
+    def indexed(self) -> tuple[Array, Array] | None:
+        if (image := self._image).mode != "P":
+            return None
+        indices = upright(np.asarray(image), _orientation(image))
+        every = image.crop((0, 0, 256, 1))
+        every.putdata(range(256))
+        return indices, np.asarray(every.convert("RGBA"))[0]
+
     def _opened(self) -> ImageFile.ImageFile:
         """Not `Image.open`, whose size limit is the host program's to set, and is below ours."""
         for factory, accepts in _plugins():

@@ -19,6 +19,7 @@ from convolt.data.layouts.sheets import is_table
 from convolt.data.layouts.tables import Tables
 from convolt.data.layouts.tree import Tree, files_of
 from convolt.data.manifest import Manifest, ReadOptions
+from convolt.data.masks.census import with_masks
 from convolt.data.pictures import PathLike
 from convolt.errors import invalid, suggestion
 from convolt.findings import ignored, some
@@ -36,10 +37,9 @@ _LAYOUTS = (
 
 
 def open_dataset(data: PathLike | Manifest, **options: Any) -> Manifest:
-    """Find the pictures and targets at a path or under a well-known name, decoding none.
+    """Find the pictures and targets at a path or under a well-known name. Only masks are decoded.
 
-    The options are task, label, group, level, pattern, pictures and white, as `ReadOptions`
-    describes them. A manifest has been read already, and is given back.
+    The options are the fields of `ReadOptions`. A manifest is given back as it is.
     """
     known = [field.name for field in fields(ReadOptions)]
     for name in options.keys() - known:
@@ -50,7 +50,11 @@ def open_dataset(data: PathLike | Manifest, **options: Any) -> Manifest:
         later = {
             name: value for name, value in options.items() if value != vars(data.options)[name]
         }
-        _refuse(ReadOptions(**later), _LOCATING, "data that has been opened already")
+        _refuse(
+            ReadOptions(**later),
+            [*_LOCATING, "masks", "unlabelled"],
+            "data that has been opened already",
+        )
     else:
         manifest = _open(data, chosen)
     if chosen.kind and chosen.kind.task != manifest.task:
@@ -67,7 +71,7 @@ def open_dataset(data: PathLike | Manifest, **options: Any) -> Manifest:
     elif not isinstance(next(iter(manifest.parts.values())).pictures, list):
         unused = [name for name in _LOCATING if (name, manifest.source) != ("label", PIXEL_TABLE)]
         _refuse(chosen, unused, f"pixels in {manifest.source}")
-    return replace(manifest, options=chosen)
+    return with_masks(replace(manifest, options=chosen))
 
 
 def _refuse(options: ReadOptions, names: Iterable[str], data: str) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
@@ -14,6 +15,7 @@ import numpy as np
 from convolt.data.layouts.masks import Partners
 from convolt.data.layouts.names import file_name, stem
 from convolt.data.layouts.tree import Folders, files_of
+from convolt.data.masks.polygons import FAULTS, NAME_FILES, is_coco, yolo_names
 from convolt.tasks import labels
 from convolt.tasks.labels import Label
 from convolt.tasks.targets import Annotations, Boxes, Outlines
@@ -21,8 +23,6 @@ from convolt.tasks.targets import Annotations, Boxes, Outlines
 _SAMPLE = 1000
 _MOST_COCO_FILES = 20  # More in one folder are a file for each picture.
 _YOLO_LINE = re.compile(r"\s*\d+(\s+[-+\d.eE]+){4,}\s*")
-_NAME_FILES = ("classes.txt", "obj.names", "_darknet.labels", "data.yaml", "dataset.yaml")
-_FAULTS = (OSError, ValueError, LookupError, TypeError, AttributeError, ElementTree.ParseError)
 
 
 @dataclass
@@ -57,7 +57,7 @@ def find_annotations(photos: Folders, others: Folders) -> Annotated | None:
                 for name, outlined in parse(Path(file)):
                     annotated.classes.add(name)
                     annotated.kind = Outlines if outlined else annotated.kind
-        except _FAULTS:
+        except FAULTS:
             continue
         annotated.used = files
         found += [_with_yolo_names(annotated, others) if suffix == ".txt" else annotated]
@@ -90,24 +90,14 @@ _SIDECARS: dict[str, tuple[str, Callable[[Path], Iterator[tuple[str, bool]]]]] =
 
 
 def _with_yolo_names(annotated: Annotated, others: Folders) -> Annotated:
-    """YOLO's numbers stand for the lines of `classes.txt`, or the names in `data.yaml`."""
-    import yaml  # type: ignore[import-untyped, unused-ignore]
-
     for file in files_of(others) if annotated.classes else ():
-        if file_name(file) in _NAME_FILES:
-            try:
-                text = Path(file).read_text("utf-8-sig")
-                names = yaml.safe_load(text)["names"] if ".yaml" in file else text.splitlines()
+        if file_name(file) in NAME_FILES:
+            names = yolo_names(Path(file))
+            with suppress(*FAULTS):
                 annotated.classes = {str(names[int(number)]) for number in annotated.classes}
-            except (*_FAULTS, yaml.YAMLError):
-                continue
-            annotated.used.append(file)
-            break
+                annotated.used.append(file)
+                break
     return annotated
-
-
-def is_coco(content: object) -> bool:
-    return isinstance(content, dict) and {"images", "annotations", "categories"} <= content.keys()
 
 
 def _coco(photos: Folders, others: Folders) -> Annotated:
@@ -123,7 +113,7 @@ def _coco(photos: Folders, others: Folders) -> Annotated:
                 names = [re.split(r"[/\\]", image["file_name"])[-1] for image in content["images"]]
                 annotated.classes |= {str(category["name"]) for category in content["categories"]}
                 outlined = any(thing.get("segmentation") for thing in content["annotations"])
-            except _FAULTS:
+            except FAULTS:
                 continue
             everywhere = everywhere or {file_name(photo): photo for photo in files_of(photos)}
             near = {file_name(photo): photo for photo in photos.get(steps, ())} or everywhere

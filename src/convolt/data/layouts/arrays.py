@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from convolt.data.manifest import PARTS, WHOLE, Manifest, ReadOptions, Samples
+from convolt.data.masks.census import with_masks
 from convolt.errors import invalid
 from convolt.graph import Array
 from convolt.tasks import evidence
@@ -36,13 +37,16 @@ def from_arrays(
     groups: ArrayLike | None = None,
     task: str | None = None,
     white: int | None = None,
+    masks: str | None = None,
+    unlabelled: str | int | None = None,
 ) -> Manifest:
     """A data set of pictures and targets that are at hand. `groups` names the group of each x."""
     given = {"validation": validation, "test": test}
     parts = {name: Numbers(name, *pair) for name, pair in given.items() if pair is not None}
     parts = {"train" if parts else WHOLE: Numbers("x", x, y, groups)} | parts
     options = ReadOptions(task=task, white=white, group=None if groups is None else "groups")
-    return replace(from_numbers("the data", parts, options), options=options)
+    options = replace(options, masks=masks, unlabelled=unlabelled)
+    return with_masks(replace(from_numbers("the data", parts, options), options=options))
 
 
 def from_numbers(
@@ -117,7 +121,7 @@ def _unflattened(origin: str, rows: Array) -> Array:
 
 def _named(part: Numbers, targets: Targets, names: Sequence[str]) -> Targets:
     values = targets.values
-    if not names or values.dtype.kind == "U":
+    if not names or values.dtype.kind == "U" or targets.per_pixel:
         return targets
     if values.ndim == 2:
         return replace(targets, names=names) if len(names) == values.shape[1] else targets

@@ -22,7 +22,7 @@ from convolt.data.layouts.tables import Tables, claims_labels
 from convolt.data.layouts.tree import Place, Tree, by_folder, files_of, places
 from convolt.data.manifest import Manifest, ReadOptions
 from convolt.findings import Finding, ignored
-from convolt.tasks.targets import Annotations, Labels, Masks
+from convolt.tasks.targets import Annotations, Boxes, Labels, Masks
 
 
 class Collection:
@@ -162,7 +162,7 @@ class Collection:
             [place.part for place in kept for _ in place.pictures],
             best.source,
             folders.groups_at(nested, 1) if shared and are_numbered(names) else None,
-            [Finding("ignored", f"Pictures with no {best.kind.meaning}", bare)] if bare else [],
+            ignored("Pictures with no boxes", bare) if best.kind is Boxes else [],
             list(best.used),
         )
 

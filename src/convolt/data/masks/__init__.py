@@ -1,0 +1,1 @@
+"""Masks and polygons, read into a class for each pixel."""
