@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from convolt import backends
-from convolt.backends.device import Arrays
 from convolt.data import (
     Manifest,
     Part,
@@ -30,13 +29,14 @@ from convolt.errors import invalid, suggestion
 from convolt.findings import Finding
 from convolt.graph import Array
 from convolt.model import Model
-from convolt.model.fitting import Examples, fingerprint
+from convolt.model.fitting import fingerprint
 from convolt.recipes.fine_tuning import FineTuning
 from convolt.recipes.learner import Learner
 from convolt.recipes.narration import Narrator
 from convolt.recipes.options import Options
 from convolt.recipes.recipe import SMALL_SIDE, Approach, Recipe, side_of
 from convolt.recipes.scratch import Scratch
+from convolt.recipes.segmentation import CropLearner, Segmenting
 from convolt.report.scoring import Scored
 from convolt.storage import claiming
 from convolt.training.checkpoint import Checkpoint
@@ -102,7 +102,8 @@ class Job:
         manifest = _manifest(data, **reading)
         self.narrator.say(manifest.description(notes=False))
         survey = manifest.survey()
-        self.approach = _approach(manifest.task, survey, options)
+        self.approach = _approach(manifest, survey, options)
+        self._learner = CropLearner if manifest.kind.per_pixel else Learner
         with progress("Reading pictures", shown=self.narrator.aloud) as advance:
             shape, rule = self.approach.shape, self.approach.rule
             self.data = load_dataset(
@@ -135,15 +136,12 @@ class Job:
         tried = [self._fold(number) for number in range(1, len(self.folds) + 1)]
         if tried:
             self.narrator.say("Training on all the pictures.")
-        learner, outputs = self._fit(self.recipe, self.train, self.held, 0)
+        learner, result = self._fit(self.recipe, self.train, self.held, 0)
         model, part, scored = learner.finished(), self.held, None
         if tried:
             part = self.train.select(np.concatenate(self.folds))
-            outputs = {name: np.concatenate([one[name] for one in tried]) for name in tried[0]}
-        if part and outputs:
-            model.calibrate_on(outputs, part.targets, part.groups, **self.options.aim)
-            targets = Examples.of(model.description, outputs, part.targets).targets
-            (evaluation,) = model.inference.evaluations(outputs, targets, part.groups)
+        if part:
+            evaluation = learner.scored(model, tried or [result], part, **self.options.aim)
             scored = Scored(evaluation, part, [Finding("ignored", self.split), *self.data.findings])
             model.notes["validation"] = evaluation.brief()
             self.narrator.calibrated(model)
@@ -191,16 +189,16 @@ class Job:
     def _recipe(self, train: Part) -> Recipe:
         return self.approach.recipe(train, self.data.pixels).overruled(self.options)
 
-    def _fold(self, number: int) -> Arrays:
-        """The outputs for one fold, of a model whose every choice was made without it."""
+    def _fold(self, number: int) -> Any:
+        """The result for one fold, of a model whose every choice was made without it."""
         self.narrator.say(f"Fold {number} of {len(self.folds)}.")
         held = self.folds[number - 1]
         train = self.train.select(np.delete(np.arange(len(self.train)), held))
-        return self._fit(self._recipe(train), train, self.train.select(held), number)[1] or {}
+        return self._fit(self._recipe(train), train, self.train.select(held), number)[1]
 
     def _fit(
         self, recipe: Recipe, train: Part, held: Part | None, fold: int
-    ) -> tuple[Learner, Arrays | None]:
+    ) -> tuple[Learner | CropLearner, Any]:
         """Checkpoints outlive their `fit`, until the model is saved."""
         settings = self._settings | {
             "arch": self.options.arch,
@@ -210,7 +208,8 @@ class Job:
         }
         if self.options.start is not None or self.options.weights:
             settings["first weights"] = fingerprint(recipe.model.weights.values())
-        path, learner = self.checkpoint(fold), Learner(recipe, train, held, self.narrator.aloud)
+        path = self.checkpoint(fold)
+        learner = self._learner(recipe, train, held, self.narrator.aloud)
         return learner, learner.fit(
             Checkpoint(path, settings=settings, keep=True) if path else None, self.resume
         )
@@ -225,9 +224,11 @@ def _manifest(data: Data, **reading: Any) -> Manifest:
     raise invalid("train: data", data, "a path, a data set's name, or a pair (pictures, labels)")
 
 
-def _approach(task: str, survey: Survey, options: Options) -> Approach:
+def _approach(manifest: Manifest, survey: Survey, options: Options) -> Approach:
     """Photos are worth a pretrained network, unless they are to be shrunk to thumbnails."""
-    if task not in Approach.tasks:
+    if manifest.kind.per_pixel:
+        return Segmenting(survey, options)
+    if (task := manifest.task) not in Approach.tasks:
         raise ValueError(
             f"these targets are for {task}, and train has recipes only for "
             f"{' and '.join(Approach.tasks)}: use Model.fit in Python, or choose another --task"

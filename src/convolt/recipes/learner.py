@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +17,10 @@ from convolt.data.fingerprints import Fingerprints
 from convolt.graph import Array
 from convolt.model import Model
 from convolt.model.experience import Experience
+from convolt.model.fitting import Examples
 from convolt.recipes.features import views_of
 from convolt.recipes.recipe import Recipe
+from convolt.tasks import Evaluation
 from convolt.training.checkpoint import Checkpoint
 
 _WARMUP = 0.06
@@ -74,6 +78,14 @@ class Learner:
             fingerprints |= earlier
         model.adopt(self.tail, Experience(fingerprints, self._familiarity()))
         return model
+
+    @staticmethod
+    def scored(model: Model, results: Sequence[Arrays], part: Part, **aim: Any) -> Evaluation:
+        """Calibrate and score by what the fits gave, which together are about this part."""
+        outputs = {name: np.concatenate([one[name] for one in results]) for name in results[0]}
+        model.calibrate_on(outputs, part.targets, part.groups, **aim)
+        targets = Examples.of(model.description, outputs, part.targets).targets
+        return next(model.inference.evaluations(outputs, targets, part.groups))
 
     def _familiarity(self) -> Familiarity | None:
         most, strata = _PHOTOS_TO_REMEMBER if self.recipe.cut else SAMPLE, self.train.strata

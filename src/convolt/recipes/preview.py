@@ -28,5 +28,5 @@ def draw_preview(recipe: Recipe, train: Part) -> Figure:
     )
     shown[::_COLUMNS] = plain[::_COLUMNS]
     captions: list[object] = [""] * len(copies)
-    captions[::_COLUMNS] = [train.classes[label] for label in train.labels[rows]]
+    captions[::_COLUMNS] = train.answers.select(rows).captions
     return gallery(shown, captions, _COLUMNS)
