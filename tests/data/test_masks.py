@@ -48,7 +48,6 @@ def indexed(places, colours):
         (PLACES, "png", [0, 1, 2]),
         (np.dstack([PLACES] * 3), "bmp", [0, 1, 2]),
         (np.uint8([0, 128, 255])[PLACES], "png", [0, 128, 255]),
-        (np.uint8([0, 128, 255])[PLACES], "jpg", [0, 128, 255]),
         (np.uint16([0, 300, 1000])[PLACES], "png", [0, 300, 1000]),
         (np.int32(PLACES), "tif", [0, 1, 2]),
         (np.float32(PLACES), "tif", [0, 1, 2]),
@@ -65,6 +64,14 @@ def test_three_classes_in_any_encoding(pairs, mask, suffix, classes):
     found, masks = read(pairs(mask, mask, suffix=suffix))
     assert found == classes
     assert_array_equal(masks[1], PLACES)
+
+
+def test_jpeg_masks_keep_small_classes_and_take_a_models_levels(pairs):
+    folder = pairs(*[np.uint8([0, 128, 255])[PLACES]] * 2, suffix="jpg")
+    found, masks = read(folder)
+    assert found == pytest.approx([0, 128, 255], abs=2)
+    assert_array_equal(masks[0], PLACES)
+    assert read(folder, classes=[0, 125, 254])[0] == [0, 125, 254]
 
 
 def test_palettes_that_number_colours_differently_go_by_colour(pairs):

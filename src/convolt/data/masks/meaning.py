@@ -47,7 +47,10 @@ def meaning_of(
     edges = np.count_nonzero(solid < pixels / 4)
     blurred = (lossy or edges >= max(3, len(codes) / 2)) and codes.max(initial=0) >= 64
     if blurred and not ((codes > 255) & (codes < COLOUR)).any():
-        return Meaning(_sharpened(codes, pixels, solid), "blurred values, rounded", by_colour)
+        sharp = _sharpened(codes, pixels, solid)
+        nearest = {level: _nearest_known(level, known) for level in set(sharp.values())}
+        sharp = {code: nearest[level] for code, level in sharp.items()}
+        return Meaning(sharp, "blurred values, rounded", by_colour)
 
     if kind == "objects" or (not kind and _are_objects(masks, own, codes)):
         ground = 0 if 0 in codes else codes[pixels.argmax()]
@@ -111,6 +114,19 @@ def _sharpened(codes: Array, pixels: Array, solid: Array) -> dict[int, Label]:
     return names | {
         code: names[own] for code, own in zip(codes.tolist(), codes[nearest].tolist(), strict=True)
     }
+
+
+def _nearest_known(level: Label, known: Sequence[Label]) -> Label:
+    """JPEG may shift a level a little, and not alike in two sets of masks."""
+
+    def colour(label: Label) -> Array:
+        if is_colour(label):
+            return np.array(list(bytes.fromhex(str(label)[1:])))
+        return np.full(3, label if isinstance(label, int) else np.nan)
+
+    distances = {one: np.abs(colour(one) - colour(level)).max() for one in known}
+    near = [one for one in known if distances[one] < _NEAREST_LEVELS / 2]
+    return min(near, key=distances.__getitem__, default=level)
 
 
 def _are_objects(masks: Sequence[Mask], own: Sequence[Array], codes: Array) -> bool:
