@@ -53,7 +53,20 @@ THIRTY = [
     Foreign("keras", "NASNetMobile", "keras"),
     Foreign("keras", "ResNet50V2", "keras"),
 ]
-FRESH: list[Foreign] = []
+_OTHER_EXPORTER = {"dynamo": ("torchscript", 17), "torchscript": ("dynamo", 18)}
+SWAPPED = [Foreign(*x[:2], *_OTHER_EXPORTER[x.exporter]) for x in THIRTY if x.library != "keras"]
+FRESH = [  # These were first tried when the importer was finished.
+    Foreign("timm", "rexnet_100", "dynamo"),
+    Foreign("timm", "tresnet_m", "torchscript", 17),
+    Foreign("timm", "hrnet_w18_small", "torchscript", 13),
+    Foreign("timm", "inception_next_atto", "dynamo"),
+    Foreign("timm", "fastvit_t8", "torchscript", 17),
+    Foreign("timm", "efficientvit_b0", "dynamo"),
+    Foreign("timm", "edgenext_xx_small", "torchscript", 17),
+    Foreign("torchvision", "mnasnet0_5", "dynamo"),
+    Foreign("torchvision", "fcn_resnet50", "torchscript", 11),
+    Foreign("keras", "ConvNeXtTiny", "keras"),
+]
 
 
 def torch_module(network: Foreign) -> Any:

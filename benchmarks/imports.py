@@ -29,7 +29,11 @@ from benchmarks.tables import Row, machine, publish
 from convolt.machine import available_cores
 
 _PRECISIONS = "float32", "mixed"
-_SETS = {"thirty": architectures.THIRTY, "fresh": architectures.FRESH}
+_SETS = {
+    "thirty": architectures.THIRTY,
+    "swapped": architectures.SWAPPED,
+    "fresh": architectures.FRESH,
+}
 _STEPS = 2
 _SPINNING_SECONDS = 0.25
 

@@ -113,12 +113,13 @@ CONSTANTS = {
     ("body", "layers"),
     [
         (LAYER_NORM, "LayerNorm Dense"),
+        (LAYER_NORM.replace("n = Div(c, s)", "r = Div(1.0, s)  n = Mul(c, r)"), "LayerNorm Dense"),
         (GROUP_NORM, "Conv GroupNorm"),
         (SQUEEZE_EXCITE, "Conv GlobalAvgPool Dense Reshape Repeat Multiply"),
         (FLATTENED, "ScaledConv Dense"),
         (PADDED, "Conv Upsample"),
     ],
-    ids=["layer norm", "group norm", "squeeze-and-excite", "flattened", "padded"],
+    ids=["layer norm", "by its inverse", "group norm", "squeeze-and-excite", "flattened", "padded"],
 )
 def test_blocks_become_whole_layers_and_nothing_is_transposed(path, body, layers, batch):
     assert kinds(checked(written(path, body, f"{batch},3,8,8", 12, **CONSTANTS))) == layers
@@ -156,6 +157,18 @@ def test_sizes_that_the_file_leaves_open_must_be_given(path):
     with pytest.raises(ValueError, match=r"\?×\?×3.*input_shape"):
         convolt.load(path)
     assert checked(path, (2, 3, 5, 7), input_shape=(5, 7)).input_shape == (5, 7, 3)
+
+
+def test_a_branch_that_a_shape_chooses_is_taken(path):
+    body = """
+        a = Conv(x, w)  m = GlobalAveragePool(a)  s = Shape(m)  n = Gather(s, last)  c = Equal(n, one)
+        y = If(c) <
+            then_branch = yes () => (float[] q) { q = Squeeze(m, axes) },
+            else_branch = no () => (float[] i) { i = Identity(m) }
+        >
+    """
+    model = checked(written(path, body, last=[3], one=[1], axes=[2, 3], **CONSTANTS))
+    assert model.output_shape == (4,)
 
 
 def test_a_convolution_of_constants_becomes_a_layer(path):

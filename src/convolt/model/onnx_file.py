@@ -14,7 +14,7 @@ from convolt.archive import VERSION, explained
 from convolt.data.pixels import DEEP_WHITE, PixelFormat
 from convolt.data.resizing import ResizeRule
 from convolt.errors import choice
-from convolt.graph import Program, Value
+from convolt.graph import Program, Shape, Value
 from convolt.model import file
 from convolt.model.contents import Contents, new_state
 from convolt.model.description import Description
@@ -22,7 +22,7 @@ from convolt.model.experience import Experience
 from convolt.model.preprocessing import Preprocessing
 from convolt.nn.inputs import sample_shape
 from convolt.storage import replacing, require_writable
-from convolt.tasks import TASKS, task_for
+from convolt.tasks import TASKS, Task, task_for
 
 if TYPE_CHECKING:
     from convolt.interchange import onnx
@@ -98,7 +98,12 @@ def _imported(
         known = [*names, *(name for node in source.graph.node for name in node.output)]
         listed = [outputs] if isinstance(outputs, str) else outputs
         names = [choice("load: outputs", name, dict.fromkeys(known)) for name in listed]
-    task = task and choice("load: task", task, TASKS)
+    # Convolt's graphs normalise pixels of 0–1 themselves, and their metadata tells the rest.
+    told = source.metadata if source.model.producer_name == "convolt" else {}
+    if task is not None:
+        task = choice("load: task", task, TASKS)
+    elif told and not outputs and "classes" not in told:
+        task = "regression"
     architecture, weights, losses = onnx.import_graph(
         source,
         names,
@@ -107,28 +112,29 @@ def _imported(
         scores=task != "regression" if task else None,
     )
     ends = architecture.structure.outputs.items()
-    tasks = (task_for(x.shape[1:], None if task else losses.get(name), task) for name, x in ends)
-    description, preprocessing = (
-        Description(architecture, tuple(tasks)),
+    tasks = tuple(_task(x.shape[1:], losses.get(name), task) for name, x in ends)
+    model = Contents(
+        Description(architecture, tasks),
         Preprocessing.of(architecture),
+        new_state(architecture, 0, **placement),
+        Experience(),
+        {"imported": {"producer": source.model.producer_name[:200], "opset": source.opset}},
     )
-    state = new_state(architecture, 0, **placement)
-    notes = {"imported": {"producer": source.model.producer_name[:200], "opset": source.opset}}
-    model = Contents(description, preprocessing, state, Experience(), notes)
     model.set_weights(weights)
-    if source.model.producer_name == "convolt" and "resize" in source.metadata:
-        _take_metadata(
-            model, {} if outputs else source.metadata, json.loads(source.metadata["resize"])
-        )
+    if "resize" in told:
+        rule = json.loads(told["resize"])
+        model.resize = ResizeRule(rule["mode"], rule["interpolation"], rule["keep"])
+        model.pixels = None if rule["white"] == DEEP_WHITE else PixelFormat("deep", rule["white"])
     else:
         model.normalization = nn.UnknownNormalization()
+    if "classes" in told and not outputs and task != "regression":
+        model.classes = json.loads(told["classes"])
     return model
 
 
-def _take_metadata(model: Contents, metadata: dict[str, str], resize: dict[str, Any]) -> None:
-    """What Convolt tells every runtime. Its graphs normalise pixels of 0–1 themselves."""
-    model.resize = ResizeRule(resize["mode"], resize["interpolation"], resize["keep"])
-    if resize["white"] != DEEP_WHITE:
-        model.pixels = PixelFormat("deep", resize["white"])
-    if "classes" in metadata:
-        model.classes = json.loads(metadata["classes"])
+def _task(shape: Shape, loss: str | None, name: str | None) -> Task:
+    """Unless something says otherwise, outputs that could be the scores of classes are."""
+    if name:
+        return task_for(shape, name=name)
+    task = task_for(shape, loss or "cross_entropy")
+    return task_for(shape, "mse") if task.classes is None else task

@@ -8,7 +8,7 @@ from functools import partial
 
 from convolt import graph
 from convolt.errors import number, whole
-from convolt.graph import BATCH, Shape, Value, shapes
+from convolt.graph import BATCH, GraphError, Shape, Value, shapes
 from convolt.nn.registry import each, instance, optional
 from convolt.nn.tracing import Layer, Merge, Scope
 
@@ -103,11 +103,16 @@ class Resample(Layer):
     """Along an axis, each result is a weighted sum of the values at its row of `indices`."""
 
     axis: int
+    length: int
+    """That of the axis before. The table would be wrong for any other."""
     indices: tuple[tuple[int, ...], ...] = field(repr=False)
     weights: tuple[tuple[float, ...], ...] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        self.check(axis=whole, indices=each(each(_count)), weights=optional(each(each(number))))
+        self.check(axis=whole, length=whole)
+        self.check(indices=each(each(_count)), weights=optional(each(each(number))))
 
     def forward(self, x: Value, scope: Scope) -> Value:
+        if x.shape[self.axis : self.axis + 1] != (self.length,):
+            raise GraphError(f"it was made for an axis of {self.length} values")
         return graph.resample(x, self.axis, self.indices, self.weights)

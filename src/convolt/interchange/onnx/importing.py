@@ -19,7 +19,7 @@ from convolt import nn
 from convolt.graph import Array, Shape
 from convolt.interchange.onnx.ends import entrance, exit_of, without_probabilities
 from convolt.interchange.onnx.operators import BEFORE_OPSET_13, OPERATORS
-from convolt.interchange.onnx.reading import FOLDED, File
+from convolt.interchange.onnx.reading import FOLDED, File, sources, within
 from convolt.interchange.onnx.steps import Start, Step, finish
 from convolt.interchange.onnx.tensors import Tensor
 from convolt.nn.architecture import numbered
@@ -42,7 +42,7 @@ def import_graph(
 ) -> Imported:
     """`scores` says whether the outputs are to be raw scores of classes, if the user has said."""
     nodes = file.nodes(outputs)
-    used = {*outputs, *(name for node in nodes for name in node.input)}
+    used = {*outputs, *(name for node in within(nodes) for name in sources(node))}
     inputs = [x for x in file.graph.input if x.name in used and x.name not in file.initializers]
     _require_supported(nodes, {x.name for x in inputs})
     if not inputs:
@@ -60,21 +60,20 @@ def import_graph(
         ends[name], loss = without_probabilities(exit_of(value, channels_first), scores)
         losses |= {name: loss} if loss else {}
     starts = [x.step for x in entrances.values() if isinstance(x.step, Start)]
-    architecture, weights = finish(
-        dict(zip(_names("x", list(entrances)), starts, strict=True)), ends
-    )
+    named = zip(_names("x", list(entrances)), starts, strict=True)
+    architecture, weights = finish(dict(named), ends)
     # What could not be loaded again once it is saved is refused now.
     return Imported(nn.restore(nn.describe(architecture), nn.Architecture), weights, losses)
 
 
 def _require_supported(nodes: Sequence[onnx.NodeProto], inputs: set[str]) -> None:
     variable, missing = set(inputs), Counter[str]()
-    for node in nodes:
+    for node in within(nodes):
         kind = node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
-        constant = variable.isdisjoint(node.input) or kind == "Shape"
+        constant = variable.isdisjoint(node.input)
         if kind not in OPERATORS and not (constant and kind in FOLDED):
             missing[kind[:100]] += 1
-        if not constant:
+        if kind != "Shape" and not variable.isdisjoint(sources(node)):
             variable.update(filter(None, node.output))
     if missing:
         listed = (f"{kind} ({n:,} times)" if n > 1 else kind for kind, n in sorted(missing.items()))
@@ -92,7 +91,8 @@ class _Values(dict[str, Any]):
     def __missing__(self, name: str) -> Array:
         if name not in self.file.initializers:
             raise ValueError(f"it needs {name!r}, which Convolt does not get from any node before")
-        return self.setdefault(name, self.file.array(self.file.initializers[name]))  # type: ignore[no-any-return]
+        self[name] = array = self.file.array(self.file.initializers[name])
+        return array
 
     def add(self, node: onnx.NodeProto) -> None:
         try:
@@ -107,6 +107,11 @@ class _Values(dict[str, Any]):
     def _results(self, node: onnx.NodeProto, inputs: list[Any]) -> list[Any]:
         if node.op_type == "Identity":
             return inputs
+        if node.op_type == "If":
+            branch = helper.get_node_attr_value(node, "then_branch" if inputs[0] else "else_branch")
+            for inner in branch.node:
+                self.add(inner)
+            return [self[x.name] for x in branch.output]
         self.file.spend(sum(x.size for x in inputs if isinstance(x, np.ndarray)))
         if not any(isinstance(x, Tensor) for x in inputs):
             if node.op_type in FOLDED:
@@ -118,7 +123,8 @@ class _Values(dict[str, Any]):
         with np.errstate(all="ignore"):
             result = self.operators[node.op_type](*inputs, **attributes)
         if isinstance(result, Tensor):
-            _entitle(result.step, _title(node))
+            constants = [x for x in node.input if isinstance(self[x], np.ndarray)]
+            _entitle(result.step, _title(node, constants))
         return result if isinstance(result, list) else [result]
 
 
@@ -132,15 +138,15 @@ def _entitle(step: Step, title: str) -> None:
         step.title, step = title, step.sources[0]
 
 
-def _title(node: onnx.NodeProto) -> str:
+def _title(node: onnx.NodeProto, constants: Sequence[str]) -> str:
     """The name of the layer that a node came from, as far as its exporter has left it."""
-    for name in node.input[1:] or node.input:
+    for name in constants:  # PyTorch's fc.weight, or Keras's model/fc/ReadVariableOp:0.
         if match := re.fullmatch(r"(.+)\.(?:weight|bias)|[^/]+/([^/]+)/.*:0", name[:1000]):
             return _valid(match[1] or match[2])
     scopes = node.name.split("/")[1:] if node.name.startswith("/") else []
-    return _valid(
-        ".".join(x for x, inner in itertools.pairwise(scopes) if not inner.startswith(x + "."))
-    )
+    # In /layer1/layer1.0/conv1/Conv, the second scope repeats the first.
+    own = (x for x, inner in itertools.pairwise(scopes) if not inner.startswith(x + "."))
+    return _valid(".".join(own))
 
 
 def _names(stem: str, names: Sequence[str]) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +26,26 @@ _MOST_SIZES = 1024
 
 _SLOW_TO_FOLD = "AveragePool Conv ConvTranspose LRN MaxPool Resize"
 _ONLY_FOLDED = """And ArgMax ArgMin CastLike Ceil Constant ConstantOfShape Cos CumSum GatherElements
-GatherND Mod Not Or Range ReduceProd Round ScatterElements ScatterND Sign Sin Size Trilu Xor"""
+GatherND If Mod Not Or Range ReduceProd Round ScatterElements ScatterND Sign Sin Size Trilu Xor"""
 FOLDED = (OPERATORS.keys() - _SLOW_TO_FOLD.split()) | set(_ONLY_FOLDED.split())
 """The operators that are worked out at import, where their inputs are constants or shapes."""
+
+
+def within(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    """The nodes, each after those of its branches."""
+    for node in nodes:
+        for branch in _branches(node):
+            yield from within(branch.node)
+        yield node
+
+
+def sources(node: onnx.NodeProto) -> list[str]:
+    results = (x.name for branch in _branches(node) for x in branch.output)
+    return [*filter(None, node.input), *results]
+
+
+def _branches(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+    return [x.g for x in node.attribute if x.HasField("g")]
 
 
 class File:
@@ -44,7 +61,8 @@ class File:
         if "ai.onnx" not in opsets or not self.graph.output:
             raise ValueError("it is damaged, or no ONNX file")
         self.opset = opsets["ai.onnx"]
-        self.initializers = {x.name: x for x in self.graph.initializer}
+        graphs = [self.graph, *(x for node in within(self.graph.node) for x in _branches(node))]
+        self.initializers = {x.name: x for graph in graphs for x in graph.initializer}
         self.metadata = {x.key: x.value for x in self.model.metadata_props}
         self._allowance = MAX_FOLDED + _COPIES * self.model.ByteSize() // 4
         self._unread: dict[Path, int] = {}
@@ -58,13 +76,13 @@ class File:
             )
         if self.opset > onnx.defs.onnx_opset_version():
             raise ValueError(f"its opset {self.opset} needs a newer onnx: pip install -U onnx")
-        if len(self.graph.node) > MAX_NODES:
+        if sum(1 for _ in within(self.graph.node)) > MAX_NODES:
             raise ValueError(f"it has more than {MAX_NODES:,} nodes")
         needed, found = set(outputs), []
         for node in reversed(self.graph.node):
             if not needed.isdisjoint(node.output):
                 found.append(node)
-                needed.update(filter(None, node.input))
+                needed.update(name for one in within([node]) for name in sources(one))
         return found[::-1]
 
     def array(self, tensor: onnx.TensorProto) -> Array:

@@ -84,9 +84,8 @@ def affine(x: Step, scale: Any = 1.0, offset: Any = 0.0, *, fixed: bool = False)
 
 def numbers_of(x: Step) -> tuple[Step, float, float]:
     """The step as `source * scale + offset`, with plain numbers."""
-    if isinstance(x.layer, Affine) and not x.weights:
-        return x.sources[0], x.layer.scale, x.layer.offset  # type: ignore[return-value]
-    return x, 1.0, 0.0
+    plain = isinstance(x.layer, Affine) and not x.weights
+    return (x.sources[0], *_terms(x)) if plain else (x, 1.0, 0.0)
 
 
 def is_close(a: float, b: float) -> bool:
@@ -144,7 +143,7 @@ def _absorb_source(step: Step) -> None:
         layer = replace(first, activation=second.function)
     elif type(second) is nn.Conv and (padding := _padding_of(first, second)):
         layer, weights = replace(second, padding=padding), step.weights
-    elif not isinstance(second, Affine):
+    elif not isinstance(second, Affine) or source.shape != step.shape:
         return
     elif isinstance(first, Affine) and source.learned == step.learned:
         if weights and step.weights and first.fixed != second.fixed:

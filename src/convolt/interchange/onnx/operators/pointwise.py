@@ -75,6 +75,8 @@ def multiply(a: Any, b: Any) -> Tensor:
         return scaled(a, b)
     if _lie_alike(a, b) and (step := _gated(a.step, b.step) or _gated(b.step, a.step)):
         return a.viewing(step)
+    if b.step.layer == Elementwise("reciprocal"):
+        return divide(a, b.viewing(b.step.sources[0]))
     return _merged(nn.Multiply(), a, b)
 
 
@@ -100,7 +102,12 @@ def clip(x: Tensor, low: Any = None, high: Any = None) -> Tensor:
     low = -math.inf if low is None else number(low)
     high = math.inf if high is None else number(high)
     source, scale, offset = numbers_of(x.step)
-    if low == 0 and is_close(scale * 6, high) and is_close(offset * 2, high) and high < _LARGEST:
+    if (
+        low == 0
+        and is_close(scale * 6, high)
+        and is_close(offset * 2, high)
+        and 0 < high < _LARGEST
+    ):
         return scaled(activation("hard_sigmoid", x.viewing(source)), high)
     if (low, high) == (0, 6):
         return activation("relu6", x)

@@ -43,7 +43,8 @@ def resampled(x: Tensor, axis: int, indices: Array, weights: Array | None = None
         for y in (indices, weights)
         if y is not None
     )
-    return x.given(Step(Resample(layout.index(axis) + 1, *rows), x.stored(layout)), layout)
+    layer = Resample(layout.index(axis) + 1, x.sizes[axis], *rows)
+    return x.given(Step(layer, x.stored(layout)), layout)
 
 
 def narrowed(x: Tensor, axis: int, start: int, stop: int) -> Tensor:
