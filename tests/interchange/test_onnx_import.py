@@ -161,7 +161,8 @@ def test_sizes_that_the_file_leaves_open_must_be_given(path):
 
 def test_a_branch_that_a_shape_chooses_is_taken(path):
     body = """
-        a = Conv(x, w)  m = GlobalAveragePool(a)  s = Shape(m)  n = Gather(s, last)  c = Equal(n, one)
+        a = Conv(x, w)  m = GlobalAveragePool(a)  s = Shape(m)
+        n = Gather(s, last)  c = Equal(n, one)
         y = If(c) <
             then_branch = yes () => (float[] q) { q = Squeeze(m, axes) },
             else_branch = no () => (float[] i) { i = Identity(m) }
