@@ -17,7 +17,7 @@ from convolt import graph, machine
 from convolt.backends import open_device
 from convolt.backends.cpu import cost
 from convolt.backends.cpu.codegen import native
-from convolt.backends.cpu.codegen.emitter import Emitter, module_text
+from convolt.backends.cpu.codegen.emitter import Emitter, module_texts
 from convolt.backends.cpu.codegen.registers import Pointer
 from convolt.backends.cpu.target import default_target
 
@@ -47,7 +47,7 @@ def multiply_add_peak() -> float:
             chain.set(factor.multiply_add(factor, chain.get()))
     for place, chain in zip(places, sums, strict=True):
         place.store(chain.get())
-    library = native.Library(native.assemble(module_text({"peak": e}), target), target)
+    library = native.Library([native.assemble(*module_texts([("peak", e)]), target)], target)
     function = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(library.address("peak"))
     numbers = np.zeros(CHAINS * target.lanes, np.float32)
     seconds = shortest(partial(function, numbers.ctypes.data))

@@ -29,7 +29,7 @@ def test_kernels_compile_for_neon(kind):
     (function, *shapes), batch, count = cases.draw(kind, 0)
     program, _ = with_gradients(function, shapes, 0, count)
     code = linker.link(compiler.schedule(program, batch, NEON)).code
-    assert int.from_bytes(code[18:20], "little") == AARCH64_MACHINE
+    assert {int.from_bytes(module[18:20], "little") for module in code} == {AARCH64_MACHINE}
 
 
 def test_the_driver_compiles_for_neon():

@@ -55,7 +55,7 @@ class CpuDevice(Device):
 
             schedule = compiler.schedule(program, batch, self.target, self.guard)
             self._require_room(program, batch, schedule.shared.size, schedule.private.size)
-            return marshal.dumps(tuple(linker.link(schedule)))
+            return marshal.dumps(tuple(linker.link(schedule, self.threads)))
 
         key = program.digest, batch, self.target, self.guard
         built = build() if os.environ.get("CONVOLT_DUMP") else code_cache.cached(key, build)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 from convolt.backends.cpu.codegen import native
-from convolt.backends.cpu.codegen.emitter import module_text
+from convolt.backends.cpu.codegen.emitter import module_texts
 from convolt.backends.cpu.ir.calls import Buffer, Launch, ScheduledProgram
 from convolt.backends.cpu.ir.elements import Storage
 from convolt.backends.cpu.kernels.base import Kernel, KernelEmitter, Prefetcher
@@ -34,7 +36,7 @@ class _Function(NamedTuple):
         return emitter
 
 
-def link(program: ScheduledProgram) -> Plan:
+def link(program: ScheduledProgram, threads: int = 1) -> Plan:
     functions: dict[_Function, int] = {}
     externals: dict[tuple[str, str], int] = {}
     launch_rows: list[tuple[int, ...]] = []
@@ -71,10 +73,13 @@ def link(program: ScheduledProgram) -> Plan:
             descriptions.append((call.label, call.kernel.title, flops))
         launch_rows.append((launch.shards, launch.chunk, launch.tasks, first, len(calls)))
 
-    emitters = {f"kernel{n}": function.emit(program.target) for function, n in functions.items()}
+    # LLVM assembles the first modules while Python still writes the later ones.
+    texts = module_texts((f"kernel{n}", x.emit(program.target)) for x, n in functions.items())
+    with ThreadPoolExecutor(threads) as pool:
+        code = list(pool.map(partial(native.assemble, target=program.target), texts))
     shared, private = program.shared, program.private
     return Plan(
-        code=native.assemble(module_text(emitters), program.target),
+        code=code,
         launches=launch_rows,
         calls=calls,
         arguments=arguments,

@@ -32,7 +32,8 @@ class Base(IntEnum):
 class Plan(NamedTuple):
     """Only built-in types, so that it is quick to cache."""
 
-    code: bytes
+    code: list[bytes]
+    """Object files."""
     launches: list[tuple[int, ...]]
     calls: list[tuple[int, ...]]
     """`FUNCTION` is n for the function `kernel{n}` until the code is loaded."""

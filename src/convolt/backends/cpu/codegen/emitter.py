@@ -8,12 +8,15 @@ from __future__ import annotations
 
 import hashlib
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from convolt.backends.cpu.codegen.registers import Index, Pointer, Register, literal, type_name
 from convolt.backends.cpu.ir.elements import FLOAT32, INT32, INT64, Element
 from convolt.backends.cpu.target import Target
+
+_MODULE_LINES = 4000
+"""About a tenth of a second of LLVM's time."""
 
 
 class Local:
@@ -34,7 +37,8 @@ class Emitter:
     def __init__(self, target: Target, parameters: Sequence[str]) -> None:
         self.target = target
         self.parameters = [Register(self, f"%p{i}", kind) for i, kind in enumerate(parameters)]
-        self.declarations: set[str] = set()
+        self.declarations: dict[str, str] = {}
+        self.subroutines: dict[str, Emitter] = {}
         self._slots: list[str] = []
         self._lines: list[str] = []
         self._numbers = itertools.count()
@@ -60,11 +64,12 @@ class Emitter:
         element: str = "void",
         lanes: int = 0,
     ) -> Register:
-        """Call an LLVM intrinsic by its name, or any function by its address."""
+        """Call a function, or an LLVM intrinsic, by its name or by its address."""
         result = type_name(element, lanes)
         name = f"@{function}" if isinstance(function, str) else function.name
         if isinstance(function, str):
-            self.declarations.add(f"declare {result} {name}({','.join(x.type for x in operands)})")
+            types = ",".join(x.type for x in operands)
+            self.declarations[function] = f"declare {result} {name}({types})"
         text = f"call {result} {name}({', '.join(map(str, operands))})"
         if element != "void":
             return self.define(text, element, lanes)
@@ -143,10 +148,9 @@ class Emitter:
         operands = [*map(self.index, arguments)]
         inner = Emitter(self.target, [operand.type for operand in operands])
         yield inner
-        text = inner.finish()
-        name = f"@shared{hashlib.sha256(text.encode()).hexdigest()}"
-        self.declarations |= {*inner.declarations, f"define internal void {name}{text}"}
-        self.write(f"call void {name}({', '.join(map(str, operands))})")
+        name = f"shared{hashlib.sha256(inner.finish().encode()).hexdigest()}"
+        self.subroutines |= {**inner.subroutines, name: inner}
+        self.call(name, operands)
 
     def finish(self) -> str:
         """The function's text from its parameter list on."""
@@ -157,7 +161,23 @@ class Emitter:
         return "\n".join([head, *self._slots, *self._lines, "ret void\n}"])
 
 
-def module_text(functions: Mapping[str, Emitter]) -> str:
-    declarations = set().union(*(emitter.declarations for emitter in functions.values()))
+def module_texts(functions: Iterable[tuple[str, Emitter]]) -> Iterator[str]:
+    """Named functions, and each of their subroutines once, in modules that link to each other."""
+    defined: set[str] = set()
+    waiting: dict[str, Emitter] = {}
+    for name, emitter in functions:
+        new = {key: x for key, x in emitter.subroutines.items() if key not in defined}
+        defined.update(new)
+        waiting |= {**new, name: emitter}
+        if sum(len(x._lines) for x in waiting.values()) >= _MODULE_LINES:
+            yield _module_text(waiting)
+            waiting = {}
+    if waiting:
+        yield _module_text(waiting)
+
+
+def _module_text(functions: dict[str, Emitter]) -> str:
+    called = {name: text for x in functions.values() for name, text in x.declarations.items()}
+    declarations = (text for name, text in called.items() if name not in functions)
     bodies = (f"define void @{name}{emitter.finish()}" for name, emitter in functions.items())
-    return "\n".join([*sorted(declarations), *bodies])
+    return "\n".join([*declarations, *bodies])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -10,6 +12,9 @@ from convolt.backends.cpu.target import Target
 
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
+# llvmlite lets one thread at a time into LLVM. Nearly all of the time goes to this one call, which
+# is safe side by side as long as each has its own context and machine, as in `assemble`.
+llvm.ffi.lib.LLVMPY_TargetMachineEmitToMemory._lock = nullcontext()
 
 
 def _machine(target: Target) -> Any:
@@ -39,10 +44,11 @@ def assemble(text: str, target: Target) -> bytes:
 class Library:
     """Loaded machine code. Its addresses are good for as long as this object lives."""
 
-    def __init__(self, code: bytes, target: Target) -> None:
+    def __init__(self, code: Sequence[bytes], target: Target) -> None:
         self._code = code  # LLVM reads it in place.
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(target))
-        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        for module in code:
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(module))
         self._engine.finalize_object()
 
     def address(self, function: str) -> int:

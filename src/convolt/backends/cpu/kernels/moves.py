@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+from convolt.backends.cpu.codegen.emitter import Emitter
 from convolt.backends.cpu.codegen.registers import Pointer, Register
 from convolt.backends.cpu.ir.sizes import (
     Extent,
@@ -175,17 +176,24 @@ class Pack(KernelOp):
                 for used in e.cases(panel, self.columns, width):
                     for column, count in e.spans(used, side):
                         square = origin + column * self.strides[3]
-                        for row, line in enumerate(self._read(square, height, count)):
-                            (target + column + row * width).store(line, count)
+                        self._copy(e, square, target + column, height, count)
 
-    def _read(self, square: Pointer, height: int, width: int) -> list[Register]:
-        *_, down, across = self.strides
+    def _copy(self, e: Emitter, square: Pointer, target: Pointer, height: int, width: int) -> None:
+        (*_, down, across), panel = self.strides, self.layout[-1]
         if across == 1:
-            lanes = next_power_of_two(width)
-            return [(square + row * down).load(lanes, width) for row in range(height)]
+            for row in range(height):
+                line = (square + row * down).load(next_power_of_two(width), width)
+                (target + row * panel).store(line, width)
+            return
         side = next_power_of_two(max(height, width))
-        lines = [(square + column * across).load(side, height) for column in range(width)]
-        return _transposed(lines + [lines[0].like(0)] * (side - width))[:height]
+        # Transposing is long code, so all matrices share it, whatever their strides.
+        with e.subroutine(square.address, target.address, across, panel) as inner:
+            square, target = map(Pointer, inner.parameters, (square.element, target.element))
+            step_in, step_out = inner.parameters[2:]
+            lines = [(square + step_in * column).load(side, height) for column in range(width)]
+            lines = _transposed(lines + [lines[0].like(0)] * (side - width))
+            for row, line in enumerate(lines[:height]):
+                (target + step_out * row).store(line, width)
 
 
 @dataclass(frozen=True)

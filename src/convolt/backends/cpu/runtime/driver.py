@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from convolt.backends.cpu.codegen.emitter import Emitter, module_text
+from convolt.backends.cpu.codegen.emitter import Emitter, module_texts
 from convolt.backends.cpu.codegen.registers import Index, Pointer, Register
 from convolt.backends.cpu.ir.elements import INT32, INT64
 from convolt.backends.cpu.ir.sizes import ceil_div, shards_used
@@ -71,7 +71,8 @@ def driver_text(target: Target) -> str:
     leader, worker = _Thread(target), _Thread(target)
     leader.lead()
     worker.serve()
-    return module_text({"lead": leader, "serve": worker})
+    (text,) = module_texts([("lead", leader), ("serve", worker)])
+    return text
 
 
 class _Thread(Emitter):

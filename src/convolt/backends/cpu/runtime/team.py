@@ -28,7 +28,7 @@ def _driver() -> native.Library:
 
         return native.assemble(driver_text(target), target)
 
-    return native.Library(code_cache.cached(("driver", target), assemble), target)
+    return native.Library([code_cache.cached(("driver", target), assemble)], target)
 
 
 def _python_function(name: str) -> int:
