@@ -9,7 +9,7 @@ from agreement import evaluate, evaluate_strictly, with_gradients
 
 from convolt import SGD, DivergenceError, Model, graph, nn
 from convolt.backends import open_device
-from convolt.backends.cpu import code_cache, compiler, cost, linker
+from convolt.backends.cpu import compiler, linker
 from convolt.backends.cpu.target import INSTRUCTION_SETS, Target, host_targets
 from convolt.graph import BATCH, Window
 
@@ -24,19 +24,6 @@ def device(request):
     device = open_device("cpu", precision="mixed")
     device.target = request.param
     return device
-
-
-@pytest.fixture
-def eagerly(monkeypatch):
-    """Integers are used wherever they can be, and work is shared out, however small it is."""
-    monkeypatch.setattr(cost.sharing, "TASK_CYCLES", 10)
-    monkeypatch.setattr(cost.precision, "_saving", lambda *_: np.inf)
-    monkeypatch.setattr(code_cache, "cached", lambda _, build: build())
-    for choice in (cost.blocks.blocking, cost.blocks.panel_width):
-        choice.cache_clear()
-    yield
-    for choice in (cost.blocks.blocking, cost.blocks.panel_width):
-        choice.cache_clear()
 
 
 def as_bfloat16(array):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import llvmlite.binding as llvm
@@ -14,6 +14,7 @@ from convolt.backends.cpu.ir.elements import (
     AVX512_VNNI_DOT,
     AVX_VNNI_DOT,
     FLOAT32_DOT,
+    PAIRED_DOT,
     Dot,
 )
 
@@ -40,6 +41,8 @@ INSTRUCTION_SETS = (  # Fastest first.
     InstructionSet("neon", _ARM, (), 4, 32, None),
     InstructionSet("generic", (), (), 4, 16, None),
 )
+_WITH_ADDERS = ("znver5",)
+"""Processors on which products in pairs were measured to gain."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,15 @@ class Target(InstructionSet):
     """All that the processor has, not those in use: results must not depend on the threads."""
     mixed: bool = False
     """Whether 16-bit numbers are used where they pay."""
+    pairs: bool = False
+    """Whether it has adders beside its multipliers, and the registers to multiply in pairs."""
 
-    def dot_for(self, integers: bool) -> Dot:
-        return self.int16_dot if integers and self.mixed and self.int16_dot else FLOAT32_DOT
+    @property
+    def scaled_dot(self) -> Dot:
+        """The fastest, for products that can afford to scale their operands first."""
+        if self.mixed and self.int16_dot:
+            return self.int16_dot
+        return PAIRED_DOT if self.pairs else FLOAT32_DOT
 
     @property
     def is_x86(self) -> bool:
@@ -68,8 +77,10 @@ class Target(InstructionSet):
 def host_targets() -> dict[str, Target]:
     """Every target that this processor can run, fastest first."""
     triple, size, cores = llvm.get_process_triple(), _cache_bytes(), os.cpu_count() or 1
+    adders = llvm.get_host_cpu_name() in _WITH_ADDERS
+    host = partial(Target, triple=triple, cache_bytes=size, cores=cores)
     return {
-        option.name: Target(**vars(option), triple=triple, cache_bytes=size, cores=cores)
+        option.name: host(**vars(option), pairs=adders and option.lanes == 16)
         for option in INSTRUCTION_SETS
         if (not option.architectures or triple.startswith(option.architectures))
         and all(llvm.get_host_cpu_features().get(feature) for feature in option.features)

@@ -32,7 +32,7 @@ def blocking(product: Contraction, samples: int, target: Target) -> Blocking:
     product, dot = _with_dot(product, samples, target)
     tile = _best_tile(product, samples, target, dot)
     cut, steps = _depth_block(product, samples, target, dot)
-    reads_in_place = product.quantized or dot.depth == 1
+    reads_in_place = product.quantized or not dot.scaled
     b_bytes = size_of(product.planes + product.depth).at(1) * product.columns * dot.operand_bytes
     streams = b_bytes > target.cache_bytes // 2  # It leaves the cache between blocks of rows.
     rows = (axis.size.at(samples) for axis in product.rows)
@@ -48,7 +48,7 @@ def blocking(product: Contraction, samples: int, target: Target) -> Blocking:
         several_blocks=steps < product.depth[cut].size.at(samples),
         block_tiles=ceil_div(tiles, ceil_div(tiles, most_tiles)),
         prefetches_panels=streams and reads_in_place and product.panel is not None,
-        steps_ahead=16 * (product.depth[-1].b >= 128 and dot.depth == 1 and not product.depthwise),
+        steps_ahead=16 * (product.depth[-1].b >= 128 and not dot.scaled and not product.depthwise),
     )
 
 
@@ -72,7 +72,7 @@ def _with_dot(product: Contraction, samples: int, target: Target) -> tuple[Contr
     if product.transposed:  # A block's rows must lie side by side.
         *outer, last = product.rows
         product = replace(product, planes=(*product.planes, *outer), rows=(Axis.of(1), last))
-    return product, target.dot_for(integers=True)
+    return product, target.scaled_dot
 
 
 def _best_tile(product: Contraction, samples: int, target: Target, dot: Dot) -> Tile:
@@ -89,11 +89,13 @@ def _tiles(product: Contraction, samples: int, target: Target, dot: Dot) -> Iter
     windows_overlap = 1 < last.size.fixed <= 7 and last.a and line.a % last.a == 0
     for vectors, unrolled, count in itertools.product(
         [product.panel[0] // lanes] if product.panel else widths,
-        [False, True] if windows_overlap and dot.depth == 1 else [False],
+        [False, True] if windows_overlap and not dot.scaled else [False],
         [count for count in range(1, 8) if max(lines.size.fixed, 1) % count == 0],
     ):
         held = vectors * (last.size.fixed if unrolled else 1)
         spare = target.registers - 2 + (vectors > 2 and dot.fused) - held
+        if dot.paired:  # Two rows of b, two elements of a, their two sums, and one to spare.
+            spare = target.registers - 2 * vectors - 5
         tallest = min(line.size.at(samples), 16, spare // (vectors * count))
         for height in range(1, tallest + 1):
             yield Tile(count, height, vectors, lanes, unrolled)
@@ -132,15 +134,15 @@ def _tiled_cycles(product: Contraction, tile: Tile, samples: int, dot: Dot) -> f
 def _accumulator_sets(product: Contraction, tile: Tile, dot: Dot) -> int:
     """Tiles cut short keep the same count, so that a row's bits do not depend on its place."""
     wanted = ceil_div(int(dot.latency * dot.per_cycle), tile.lines * tile.height * tile.vectors)
-    return max(1, min(wanted, product.depth[-1].size.at(1)))
+    return 1 if dot.paired else max(1, min(wanted, product.depth[-1].size.at(1)))
 
 
 def _depth_block(product: Contraction, samples: int, target: Target, dot: Dot) -> tuple[int, int]:
     """Which axis of depth is cut into blocks, and how many of its steps a block has."""
-    if not product.blocked or (dot.depth > 1 and not product.transposed):
+    if not product.blocked or (dot.scaled and not product.transposed):
         return 0, max(1, product.depth[0].size.at(samples))
     room = max(8, target.cache_bytes // (200 * FLOAT32_DOT.operand_bytes))  # 200 rows and columns.
-    room = min(room, _QUANTIZED_BLOCK) if dot.depth > 1 else room
+    room = min(room, _QUANTIZED_BLOCK) if dot.scaled else room
     for axis in reversed(range(len(product.depth))):
         size = max(1, product.depth[axis].size.at(samples))
         if size > room or not axis:

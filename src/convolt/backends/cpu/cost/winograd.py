@@ -124,7 +124,7 @@ class Convolution:
     @property
     def _product_cycles(self) -> float:
         ways = (False, True) if self.target.mixed else (False,)
-        return min(precision.row_cycles(*self.channels, self.target, integers=x) for x in ways)
+        return min(precision.row_cycles(*self.channels, self.target, scaled=x) for x in ways)
 
     @property
     def _passing_cycles(self) -> float:
@@ -134,7 +134,7 @@ class Convolution:
 
     @property
     def _weight_bytes(self) -> int:
-        return math.prod(self.channels) * self.target.dot_for(integers=True).operand_bytes
+        return math.prod(self.channels) * self.target.scaled_dot.operand_bytes
 
     @property
     def _weight_cycles(self) -> float:

@@ -49,7 +49,9 @@ class Contraction:
     blocked: bool = True
     """Whether depth may be cut into blocks, each of which goes through all planes and rows."""
     quantized: bool = False
-    """Whether the panels of `b` hold 16-bit integers. Its strides then count 32-bit words."""
+    """Whether the panels of `b` are ready for the target's scaled dot. Strides then count words."""
+    may_pair: bool = False
+    """Whether it may multiply in pairs, which round a little worse than plain products."""
 
     @property
     def transposed(self) -> bool:
@@ -115,7 +117,7 @@ class Blocking:
     def __str__(self) -> str:
         tile = f"{self.tile.lines * self.tile.height} rows by {self.tile.width} columns"
         blocks = f"blocks of {self.block_tiles} tiles and {self.block_steps} steps"
-        return f"tile of {tile}, {blocks}" + ", int16" * self.integers
+        return f"tile of {tile}, {blocks}" + ", int16" * self.integers + ", pairs" * self.dot.paired
 
 
 def short_heights(rows: Extent, height: int) -> list[int]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Literal, NamedTuple, TypeAlias
 
-from convolt.backends.cpu.ir.sizes import Extent
+from convolt.backends.cpu.ir.sizes import Extent, ceil_div
 from convolt.graph import DType, Shape
 
 
@@ -45,6 +45,22 @@ class Dot(NamedTuple):
     """Cycles until its result can be used."""
     fused: bool = True
     """Whether it adds to the sums itself. If not, its products need a register on the way."""
+    paired: bool = False
+    """Whether two products in three share one multiplication, as `kernels/pairing.py` explains."""
+
+    @property
+    def scaled(self) -> bool:
+        """Whether each row and column is first scaled and copied."""
+        return self.depth > 1 or self.paired
+
+    @property
+    def header_rows(self) -> int:
+        """A scaled panel starts with a row of scales and, for pairs, one of excesses."""
+        return 1 + self.paired
+
+    def panel_words(self, depth: int, width: int) -> int:
+        rows = 3 * ceil_div(depth, 3) if self.paired else ceil_div(depth, self.depth)
+        return (self.header_rows + rows) * width
 
     @property
     def operand_bytes(self) -> int:
@@ -52,6 +68,7 @@ class Dot(NamedTuple):
 
 
 FLOAT32_DOT = Dot("fmuladd", "float", 1, FLOAT32, per_cycle=2, latency=4)
+PAIRED_DOT = FLOAT32_DOT._replace(per_cycle=2.7, paired=True)
 # With VNNI, LLVM joins each of these and the addition after it into one instruction.
 AVX512_VNNI_DOT = Dot("x86.avx512.pmaddw.d.512", "i16", 2, INT32, per_cycle=2, latency=5)
 AVX_VNNI_DOT = AVX512_VNNI_DOT._replace(intrinsic="x86.avx2.pmadd.wd")

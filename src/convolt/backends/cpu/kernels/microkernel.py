@@ -36,7 +36,9 @@ class Accumulators:
         each_step: Callable[[Index], None],
     ) -> None:
         """Go through `lengths` steps of the axes of depth. `each_step` is told the offset in b."""
-        together = depth[-1].size.fixed if self.tile.unrolled else len(self.sets)
+        whole = self.tile.unrolled or self.dot.paired
+        together = depth[-1].size.fixed if whole else len(self.sets)
+        write = self._paired_steps if self.dot.paired else self._steps
         length = lengths[-1]
         most = length // together * together
         rounds: list[tuple[Index, Index, int]] = [(0, most, together)]
@@ -48,7 +50,7 @@ class Accumulators:
                     in_a = offset_of([*outer, inner], [axis.a for axis in depth])
                     in_b = offset_of([*outer, inner], [axis.b for axis in depth])
                     each_step(in_b)
-                    self._steps(a + in_a, b + in_b, depth[-1], steps)
+                    write(a + in_a, b + in_b, depth[-1], steps)
 
     def _steps(self, a: Pointer, b: Pointer, axis: Axis, steps: int) -> None:
         """Each element of `a` is loaded once, for all the rows and steps that use it."""
@@ -72,8 +74,20 @@ class Accumulators:
                     factor = weights(step, column, count)
                     into.set(element.dot(self.dot, factor, into.get()))
 
-    def scale(self, rows: Pointer, columns: Pointer) -> None:
-        """Turn sums of integers into floats, by the scale of each row and of each column."""
+    def _paired_steps(self, a: Pointer, b: Pointer, axis: Axis, steps: int) -> None:
+        """Three steps in two multiplications: a pair, and then a plain product."""
+        lanes, strides = self.tile.lanes, [x.a for x in self.product.rows[-2:]]
+        for group in (0, 1), (2,):
+            weights = [[(b + n * axis.b + x).load(lanes) for n in group] for x, _ in self.vectors]
+            for row in self.rows:
+                x = [(a + offset_of(row, strides) + n * axis.a).broadcast(lanes) for n in group]
+                for vector, w in zip(self.vectors, weights, strict=True):
+                    left, right = (x[0] + w[1], x[1] + w[0]) if len(group) == 2 else (x[0], w[0])
+                    into = self.sets[0][row, vector]
+                    into.set(left.multiply_add(right, into.get()))
+
+    def scale(self, rows: Pointer, row_width: int, columns: Pointer) -> None:
+        """Undo the scaling of each row and each column, and take off the excesses of pairs."""
         lanes = self.tile.lanes
         across = {vector: (columns + vector[0]).load(lanes) for vector in self.vectors}
         scaled = {}
@@ -81,6 +95,9 @@ class Accumulators:
             down = (rows + number).broadcast(lanes)
             for vector in self.vectors:
                 total = self._total(row, vector).convert("sitofp", "float")
+                if self.dot.paired:
+                    total -= (rows + row_width + number).broadcast(lanes)
+                    total -= (columns + self.tile.width + vector[0]).load(lanes)
                 scaled[row, vector] = self.e.local(total * across[vector] * down)
         self.sets = [scaled]
 

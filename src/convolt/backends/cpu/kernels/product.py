@@ -2,7 +2,7 @@
 
 for each block of depth:                   so that its inputs stay in the cache
     for each plane, block of rows, panel of columns, and tile of the block:
-        with integers: quantize the rows and the panel, if they are new
+        with integers or pairs: scale the rows and the panel, if they are new
         accumulators = 0
         for each step of depth:
             accumulators += elements of a × vectors of b
@@ -21,7 +21,7 @@ from convolt.backends.cpu.ir.sizes import Extent, ceil_div, index_product, offse
 from convolt.backends.cpu.kernels.base import LINE_BYTES, KernelEmitter, KernelOp
 from convolt.backends.cpu.kernels.epilogue import Epilogue
 from convolt.backends.cpu.kernels.microkernel import Accumulators
-from convolt.backends.cpu.kernels.operands import QuantizedOperands, scratch_size
+from convolt.backends.cpu.kernels.operands import ScaledOperands, scratch_size
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Multiplication:
     def __post_init__(self) -> None:
         self.product, self.tile = self.blocking.product, self.blocking.tile
         self.panel_stride = self.product.panel[1] if self.product.panel else self.tile.width
-        self.quantized = QuantizedOperands(self.blocking) if self.blocking.integers else None
+        self.quantized = ScaledOperands(self.blocking) if self.blocking.dot.scaled else None
 
     def _extent(self, axis: Axis) -> Index:
         return axis.size.at(self.count)
@@ -129,7 +129,7 @@ class Multiplication:
                     self._rows(at, place[-1], width)
 
     def _quantize(
-        self, kept: QuantizedOperands, at: _Cursor, block: Index, visits: Register, panels: int
+        self, kept: ScaledOperands, at: _Cursor, block: Index, visits: Register, panels: int
     ) -> _Cursor:
         """Do so for what is new to this task, which may start in the middle of a block."""
         e, product, block_tiles = self.e, self.product, self.blocking.block_tiles
@@ -200,7 +200,7 @@ class Multiplication:
                     kept.fill_tile(e, a, height, [row_scales, words])
             start = self.product.offsets[1] * self.product.quantized
             panel = b + -start if self.product.quantized else kept.panel(self.scratch, at.panel)
-            a, b = words, panel + start + self.tile.width
+            a, b = words, panel + start + blocking.dot.header_rows * self.tile.width
             product, lengths = kept.words(height, lengths)
             blocking = replace(blocking, product=product, cut=0)
         sums = Accumulators(e, blocking, height, width)
@@ -210,7 +210,7 @@ class Multiplication:
         depth = blocking.product.depth[blocking.cut :]
         sums.multiply(a, b, depth, lengths, lambda done: self._prefetch(b, done, at, width))
         if kept:
-            sums.scale(row_scales, panel.as_type(FLOAT32))
+            sums.scale(row_scales, kept.header_width, panel.as_type(FLOAT32))
         return sums
 
     def _prefetch(self, b: Pointer, done: Index, at: _Cursor, width: int) -> None:

@@ -10,25 +10,18 @@ Two neighbours along the depth share a 32-bit word, which is what the instructio
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 
 from convolt.backends.cpu.codegen.emitter import Emitter
 from convolt.backends.cpu.codegen.registers import Index, Pointer, Register
 from convolt.backends.cpu.ir.contraction import Axis
 from convolt.backends.cpu.ir.elements import FLOAT32, INT32, UINT16
-from convolt.backends.cpu.ir.sizes import ceil_div, next_power_of_two, offset_of, strides_of
-from convolt.backends.cpu.kernels.base import KernelEmitter, KernelOp
+from convolt.backends.cpu.ir.sizes import next_power_of_two, offset_of, strides_of
 
 _LENGTH = 32_767
 _LEAST_SQUARES = 2.0**-110
 """Added to each sum of squares: it covers those that underflow, and keeps zeros from dividing."""
 _ROUNDER = 1.5 * 2**23
 """Adding this rounds a float to an integer, which lands in its low bits."""
-
-
-def panel_words(depth: int, width: int) -> int:
-    """The size of a quantized panel: a row of scales, then a row for each pair of depth."""
-    return (1 + ceil_div(depth, 2)) * width
 
 
 def quantize_columns(
@@ -40,7 +33,10 @@ def quantize_columns(
     *,
     past_cache: bool = False,
 ) -> None:
-    """Fill panels of this width. `read` gives a row's vectors, one for each of the targets."""
+    """Fill panels with a row of scales, and then a row for each pair of depth.
+
+    `read` gives a row's vectors, one for each of the targets.
+    """
     squares = [e.local(e.constant(0, lanes=e.target.lanes)) for _ in targets]
     with e.loop(depth) as row:
         for total, x in zip(squares, read(row), strict=True):
@@ -84,7 +80,8 @@ def quantize_rows(
                 total.set(x.multiply_add(x, total.get()))
     factors = e.reserve(FLOAT32, len(rows) + lanes)
     for first in range(0, len(rows), lanes):
-        scale = _scale(_lane_sums([total.get() for total in squares[first : first + lanes]]))
+        totals = [total.get() for total in squares[first : first + lanes]]
+        scale = _scale(across_lanes(totals, Register.__add__))
         (scales + first).store(scale, min(lanes, len(rows) - first))
         (factors + first).store(scale.like(1) / scale)
     with e.nest(sizes[:-1]) as place:
@@ -104,35 +101,11 @@ def _rounded(x: Register, factor: Register) -> Register:
     return x.multiply_add(factor, _ROUNDER).convert("bitcast", "i32")
 
 
-def _lane_sums(vectors: list[Register]) -> Register:
-    """A vector whose lane i is the sum of the lanes of `vectors[i]`."""
+def across_lanes(vectors: list[Register], join: Callable[..., Register]) -> Register:
+    """A vector whose lane i joins all the lanes of `vectors[i]`."""
     lanes = vectors[0].lanes
     for _ in range(lanes.bit_length() - 1):
         pairs = zip(vectors[::2], [*vectors[1::2], None], strict=False)
         evens, odds = range(0, 2 * lanes, 2), range(1, 2 * lanes, 2)
-        vectors = [a.shuffle(evens, b) + a.shuffle(odds, b) for a, b in pairs]
+        vectors = [join(a.shuffle(evens, b), a.shuffle(odds, b)) for a, b in pairs]
     return vectors[0]
-
-
-@dataclass(frozen=True)
-class QuantizePanels(KernelOp):
-    """Quantizes packed weights, whose panels have this depth and width."""
-
-    panels: int
-    depth: int
-    width: int
-
-    title = "quantize weights"
-
-    def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
-        lanes, depth, width = e.target.lanes, self.depth, self.width
-        columns = range(0, width, lanes)
-        with e.share([self.panels]) as (panel,):
-            source = buffers[0] + panel * depth * width
-            target = buffers[1] + panel * panel_words(depth, width)
-
-            def read(row: Index) -> list[Register]:
-                line = source + row * width
-                return [(line + column).load(lanes) for column in columns]
-
-            quantize_columns(e, read, depth, [target + column for column in columns], width)

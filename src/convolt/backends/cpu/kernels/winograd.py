@@ -13,11 +13,12 @@ from typing import NamedTuple
 
 from convolt.backends.cpu.codegen.registers import Index, Pointer, Register
 from convolt.backends.cpu.ir.contraction import Axis, Blocking, Contraction
+from convolt.backends.cpu.ir.elements import Dot
 from convolt.backends.cpu.ir.sizes import Extent, ceil_div
 from convolt.backends.cpu.kernels.base import KernelEmitter, KernelOp
 from convolt.backends.cpu.kernels.operands import scratch_size
 from convolt.backends.cpu.kernels.product import Multiplication
-from convolt.backends.cpu.kernels.quantization import panel_words, quantize_columns
+from convolt.backends.cpu.kernels.quantization import quantize_columns
 from convolt.backends.cpu.kernels.tiling import SKEW, Tiling
 from convolt.backends.cpu.kernels.transforms import transform
 from convolt.backends.winograd import Matrix
@@ -29,25 +30,25 @@ class Panels(NamedTuple):
     """How the transformed weights are packed."""
 
     width: int
-    quantized: bool
+    dot: Dot
 
     def size(self, depth: int) -> int:
-        return panel_words(depth, self.width) if self.quantized else depth * self.width
+        return self.dot.panel_words(depth, self.width) if self.dot.scaled else depth * self.width
 
 
 def plane_products(
     planes: int, tiles: Extent, channels: Pair, source: Pair, target: Pair, panels: Panels
 ) -> Contraction:
     """Tiles times weights. Layouts are (tile stride, plane stride)."""
-    (inputs, outputs), (width, quantized) = channels, panels
+    (inputs, outputs), (width, dot) = channels, panels
     plane = ceil_div(outputs, width) * panels.size(inputs) + SKEW
     return Contraction(
         planes=(Axis.of(planes, source[1], plane, target[1]),),
         rows=(Axis(tiles, a=source[0], c=target[0]),),
-        depth=(Axis.of(inputs, a=1, b=width // 2 if quantized else width),),
+        depth=(Axis.of(inputs, a=1, b=width // dot.depth),),
         columns=outputs,
         panel=(width, panels.size(inputs)),
-        quantized=quantized,
+        quantized=dot.scaled,
     )
 
 
@@ -105,10 +106,13 @@ class QuantizingFilterTransform(KernelOp):
     def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
         (panels, taps, depth, width), (planes, plane) = self.packed, self.results[0][0]
         lanes, tap = e.target.lanes, depth * width
-        strides = len(self.across[0]) * tap, tap
+        strides, size = (
+            (len(self.across[0]) * tap, tap),
+            e.target.scaled_dot.panel_words(depth, width),
+        )
         with e.share([panels, width // lanes]) as (panel, vector):
             source = buffers[0] + panel * taps * tap + vector * lanes
-            first = buffers[1] + panel * panel_words(depth, width) + vector * lanes
+            first = buffers[1] + panel * size + vector * lanes
 
             def read(row: Index) -> Iterator[Register]:
                 grid = transform(self.down, self.across, source + row * width, strides, lanes)

@@ -9,15 +9,16 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from convolt.backends.cpu import cost
-from convolt.backends.cpu.ir.contraction import Axis, Contraction
+from convolt.backends.cpu.ir.contraction import Axis, Contraction, size_of
+from convolt.backends.cpu.ir.elements import Dot
 from convolt.backends.cpu.ir.sizes import Extent, ceil_div, strides_of
 from convolt.backends.cpu.kernels.base import floats
 from convolt.backends.cpu.kernels.moves import Pack
+from convolt.backends.cpu.kernels.operands import ScalePanels
 from convolt.backends.cpu.kernels.product import Product
-from convolt.backends.cpu.kernels.quantization import QuantizePanels, panel_words
 from convolt.backends.cpu.lowering.layout import Filters, padded
 from convolt.backends.cpu.target import Target
-from convolt.graph import BATCH, Shape, Value, Window, reduce_sum, reshape
+from convolt.graph import BATCH, DType, Shape, Value, Window, reduce_sum, reshape
 from convolt.graph.products import ConvOp, MatMul
 
 
@@ -144,27 +145,35 @@ class DirectLowering:
         """Use the weights where they lie if they make one dense panel, or else pack them."""
         b, products = weights.value, describe(_Strides(weights.offset, *weights.strides[:3]))
         largest = max(products, key=lambda product: product.multiply_adds.at(1))
-        choice = largest, self.batch, self.fixed_weights, self.target
-        pairs_align = weights.taps == 1 or weights.depth % 2 == 0
-        quantized = pairs_align and cost.precision.quantizes_weights(*choice)
-        largest = replace(largest, quantized=quantized)
+        # A column's excess is a sum over all of its weights, so each product must use them all.
+        whole = all(size_of(x.depth).fixed == weights.taps * weights.depth for x in products)
+        largest = replace(largest, may_pair=whole and cost.precision.may_pair(shape))
+        dot, choice = self.target.scaled_dot, (largest, self.batch, self.fixed_weights, self.target)
+        words_align = weights.taps == 1 or weights.depth % dot.depth == 0
+        quantized = words_align and cost.precision.quantizes_weights(*choice)
+        largest = replace(largest, quantized=quantized, may_pair=False)
         width = cost.blocks.panel_width(largest, self.batch, self.target)
         pays = width < weights.columns and cost.forms.packs_weights(*choice)
         if not largest.depthwise and (quantized or weights.strides[3] != 1 or pays):
             b = weights.packed(width)
             group, panel, tap, depth, _ = strides_of(b.shape)
             if quantized:
-                b = _quantized(b)
-                (group, panel, _), tap, depth = strides_of(b.shape), tap // 2, depth // 2
+                b = _scaled(b, dot)
+                (group, panel, _), tap, depth = (
+                    strides_of(b.shape),
+                    tap // dot.depth,
+                    depth // dot.depth,
+                )
             products = describe(_Strides(0, group, tap, depth))
             products = [replace(x, panel=(width, panel), quantized=quantized) for x in products]
         return Product(floats(shape), name, tuple(products))(a, b)
 
 
-def _quantized(packed: Value) -> Value:
+def _scaled(packed: Value, dot: Dot) -> Value:
     groups, panels, taps, depth, width = packed.shape
-    shape = groups, panels, panel_words(taps * depth, width)
-    return QuantizePanels(((shape, "int32"),), groups * panels, taps * depth, width)(packed)
+    shape = groups, panels, dot.panel_words(taps * depth, width)
+    dtype: DType = "float32" if dot.paired else "int32"
+    return ScalePanels(((shape, dtype),), groups * panels, taps * depth, width)(packed)
 
 
 def _transposed(x: Value, rows: int, columns: int, shape: Shape) -> Value:

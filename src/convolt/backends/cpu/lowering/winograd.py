@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from convolt.backends.cpu import cost
 from convolt.backends.cpu.ir.contraction import Contraction
-from convolt.backends.cpu.ir.elements import bytes_of
+from convolt.backends.cpu.ir.elements import FLOAT32_DOT, bytes_of
 from convolt.backends.cpu.ir.sizes import Extent
 from convolt.backends.cpu.kernels import winograd as kernels
 from convolt.backends.cpu.kernels.base import ArrayType, SecondResult, floats
@@ -26,11 +26,11 @@ class WinogradLowering:
     def __init__(self, work: cost.winograd.Convolution, tiling: Tiling) -> None:
         self.work, self.tiling, (self.inputs, self.outputs) = work, tiling, work.channels
         self._pictures = BATCH, *tiling.picture, self.outputs
-        unpacked = replace(self._products(kernels.Panels(self.outputs, False)), panel=None)
+        unpacked = replace(self._products(kernels.Panels(self.outputs, FLOAT32_DOT)), panel=None)
         samples, target = work.samples, work.target
         quantized = cost.precision.quantizes_weights(unpacked, samples, work.fixed_weights, target)
         width = cost.blocks.panel_width(replace(unpacked, quantized=quantized), samples, target)
-        self._panels = kernels.Panels(width, quantized)
+        self._panels = kernels.Panels(width, target.scaled_dot if quantized else FLOAT32_DOT)
 
     def convolve(self, name: str, x: Value, weights: Filters) -> Value:
         if replace(self.work, sums=False).fuses(self.tiling):
@@ -99,7 +99,7 @@ class WinogradLowering:
         down, across = (side.matrices.filter for side in self.tiling)
         shape = self.tiling.planes, panels * size + SKEW
         large = cost.core.outgrows_caches(bytes_of(shape, "float32").fixed, target)
-        if self._panels.quantized:
+        if self._panels.dot.scaled:
             results: tuple[ArrayType] = ((shape, "int32"),)
             kernel = kernels.QuantizingFilterTransform
             return kernel(results, down, across, packed.shape[1:], large)(packed)
