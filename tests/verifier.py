@@ -59,7 +59,9 @@ def verify_calls(program):
                 assert not isinstance(x.source, Output), f"{title} reads an output"
                 if isinstance(section, Stage) and call in section.calls:
                     assert x not in partial, f"{title} reads a sum before its stage has ended"
-            assert read.isdisjoint(call.outputs), f"{title} writes what was read too early"
+            assert call.band or read.isdisjoint(call.outputs), (
+                f"{title} writes what was read too early"
+            )
             if isinstance(section, Once):
                 assert not any(x.batched for x in call.buffers), f"{title} needs a batch"
             else:
@@ -73,12 +75,16 @@ def verify_calls(program):
 
 
 def verify_loop(call):
-    for access, samples in itertools.product(call.kernel.accesses, (1, 2)):
+    band = call.band
+    for access, samples in itertools.product(
+        call.kernel.accesses, [band.lines] if band else (1, 2)
+    ):
         buffer = call.buffers[access.buffer]
+        first = access.offset + (band.starts[access.buffer] if band else 0)
         steps = zip(call.kernel.sizes, access.strides, strict=True)
-        last = access.offset + sum((size.at(samples) - 1) * stride for size, stride in steps)
-        room = Extent.of(*buffer.shape).at(samples)
-        assert 0 <= access.offset <= last < room, f"a loop reaches outside {buffer}"
+        last = first + sum((size.at(samples) - 1) * stride for size, stride in steps)
+        room = Extent.of(*buffer.shape).at(1 if band else samples)
+        assert 0 <= first <= last < room, f"a loop reaches outside {buffer}"
 
 
 def verify_memory(program):

@@ -7,6 +7,7 @@ from convolt.backends.cpu.ir.calls import ScheduledProgram
 from convolt.backends.cpu.lowering.lower import lower
 from convolt.backends.cpu.rewrite.fold import fold_scales
 from convolt.backends.cpu.rewrite.reform import reform
+from convolt.backends.cpu.schedule.bands import cut_into_bands
 from convolt.backends.cpu.schedule.blocking import choose_blocking
 from convolt.backends.cpu.schedule.epilogues import attach_epilogues
 from convolt.backends.cpu.schedule.fuse import fuse
@@ -33,6 +34,7 @@ def schedule(program: Program, batch: int, target: Target, guard: int = 0) -> Sc
         "epilogues": attach_epilogues,
         "in_place": update_in_place,
         "launches": plan_launches,
+        "bands": cut_into_bands,
         "blocking": choose_blocking,
         "storage": narrow_storage,
         "memory": plan_memory,

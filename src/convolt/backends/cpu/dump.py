@@ -42,7 +42,8 @@ def _sections(program: ScheduledProgram) -> Iterator[str]:
 
     def described(call: Call) -> Iterator[str]:
         inputs, outputs = (", ".join(map(named, x)) for x in (call.inputs, call.outputs))
-        yield f"    {call.kernel.title} [{call.label}]: {inputs} -> {outputs}"
+        lines = f", {call.band.lines} lines of part {call.band.part}" if call.band else ""
+        yield f"    {call.kernel.title} [{call.label}]{lines}: {inputs} -> {outputs}"
         yield from (f"      {blocking}" for blocking in getattr(call.kernel, "blockings", ()))
         yield from (f"      prefetch {x.size} bytes of {named(x.buffer)}" for x in call.prefetches)
 

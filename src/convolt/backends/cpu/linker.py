@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import chain, repeat
 from typing import NamedTuple
 
 from convolt.backends.cpu.codegen import native
@@ -22,16 +23,16 @@ class _Function(NamedTuple):
     kernel: Kernel
     dtypes: tuple[Storage, ...]
     alone: bool
-    prefetched: tuple[int, ...]
-    work: int
-    """If it prefetches ranges of those sizes, the multiply-adds over which to spread that."""
+    prefetches: int
+    """How many ranges of memory it fetches for later calls."""
 
     def emit(self, target: Target) -> KernelEmitter:
         emitter = KernelEmitter(target, self.alone)
         as_bytes: tuple[Storage] = ("uint8",)
-        buffers = emitter.buffers(self.dtypes + as_bytes * len(self.prefetched))
-        if starts := buffers[len(self.dtypes) :]:
-            emitter.prefetcher = Prefetcher(emitter, starts, self.prefetched, self.work)
+        buffers = emitter.buffers(self.dtypes + as_bytes * 2 * self.prefetches)
+        if ends := buffers[len(self.dtypes) :]:
+            work = self.kernel.multiply_adds.at(emitter.index(emitter.count))
+            emitter.prefetcher = Prefetcher(emitter, ends, work)
         self.kernel.emit(emitter, buffers[: len(self.dtypes)])
         return emitter
 
@@ -46,7 +47,7 @@ def link(program: ScheduledProgram, threads: int = 1) -> Plan:
 
     def argument(buffer: Buffer, offset: int, launch: Launch) -> tuple[int, int, int, int]:
         if buffer in program.private.offsets:
-            return Base.PRIVATE.value, program.private.offsets[buffer], 0, 0
+            return Base.PRIVATE.value, offset + program.private.offsets[buffer], 0, 0
         match buffer.source:
             case BatchSize():
                 base = Base.BATCH_SIZE.value
@@ -61,15 +62,22 @@ def link(program: ScheduledProgram, threads: int = 1) -> Plan:
     for launch in program.launches:
         first = len(calls)
         for call in launch.calls:
-            sizes = tuple(x.size for x in call.prefetches)
-            work = call.kernel.multiply_adds.at(launch.chunk) if sizes else 0
-            dtypes = tuple(x.dtype for x in call.buffers)
-            key = _Function(call.kernel, dtypes, launch.tasks == 1, sizes, work)
+            band, dtypes = call.band, tuple(x.dtype for x in call.buffers)
+            key = _Function(
+                call.kernel, dtypes, bool(band) or launch.tasks == 1, len(call.prefetches)
+            )
             start = len(arguments)
-            arguments += [argument(x, 0, launch) for x in call.buffers]
-            arguments += [argument(x.buffer, x.start, launch) for x in call.prefetches]
-            calls.append((functions.setdefault(key, len(functions)), start, len(arguments)))
-            flops = call.kernel.flops.at(program.batch)
+            elements = chain(band.starts if band else (), repeat(0))
+            arguments += [
+                argument(x, next(elements) * x.element_bytes, launch) for x in call.buffers
+            ]
+            for x, low, size in call.prefetches:
+                arguments += [argument(x, low, launch), argument(x, low + size, launch)]
+            manner = (band.lines, band.part, band.start.value) if band else (0, 0, 0)
+            calls.append(
+                (functions.setdefault(key, len(functions)), start, len(arguments), *manner)
+            )
+            flops = call.kernel.flops.at(program.batch * (band.lines if band else 1))
             descriptions.append((call.label, call.kernel.title, flops))
         launch_rows.append((launch.shards, launch.chunk, launch.tasks, first, len(calls)))
 

@@ -15,6 +15,14 @@ class LaunchField(IntEnum):
 
 class CallField(IntEnum):
     FUNCTION, FIRST_ARGUMENT, END_ARGUMENT = range(3)
+    LINES = 3  # If not 0, the call is a band of one sample, and only the task of its part runs it.
+    PART, START = range(4, 6)
+
+
+class Start(IntEnum):
+    """When a call starts its sums anew, rather than adding to them."""
+
+    NEVER, EACH_SHARD, ALWAYS = range(-1, 2)
 
 
 class ArgumentField(IntEnum):

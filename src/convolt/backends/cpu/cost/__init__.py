@@ -4,6 +4,6 @@ Choices depend on shapes and the target alone, never on timings or the number of
 results repeat bit for bit.
 """
 
-from convolt.backends.cpu.cost import blocks, core, forms, precision, sharing, winograd
+from convolt.backends.cpu.cost import bands, blocks, core, forms, precision, sharing, winograd
 
-__all__ = ["blocks", "core", "forms", "precision", "sharing", "winograd"]
+__all__ = ["bands", "blocks", "core", "forms", "precision", "sharing", "winograd"]

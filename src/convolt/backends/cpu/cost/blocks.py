@@ -42,7 +42,7 @@ def blocking(product: Contraction, samples: int, target: Target) -> Blocking:
         product,
         dot,
         tile,
-        _accumulator_sets(product, tile, dot),
+        _accumulator_sets(product, tile, target, dot),
         cut,
         block_steps=steps,
         several_blocks=steps < product.depth[cut].size.at(samples),
@@ -77,7 +77,7 @@ def _with_dot(product: Contraction, samples: int, target: Target) -> tuple[Contr
 
 def _best_tile(product: Contraction, samples: int, target: Target, dot: Dot) -> Tile:
     tiles = _tiles(product, samples, target, dot)
-    return min(tiles, key=lambda tile: _tiled_cycles(product, tile, samples, dot))
+    return min(tiles, key=lambda tile: _tiled_cycles(product, tile, samples, target, dot))
 
 
 def _tiles(product: Contraction, samples: int, target: Target, dot: Dot) -> Iterator[Tile]:
@@ -92,20 +92,29 @@ def _tiles(product: Contraction, samples: int, target: Target, dot: Dot) -> Iter
         [False, True] if windows_overlap and not dot.scaled else [False],
         [count for count in range(1, 8) if max(lines.size.fixed, 1) % count == 0],
     ):
-        held = vectors * (last.size.fixed if unrolled else 1)
-        spare = target.registers - 2 + (vectors > 2 and dot.fused) - held
-        if dot.paired:  # Two rows of b, two elements of a, their two sums, and one to spare.
-            spare = target.registers - 2 * vectors - 5
+        spare = _room_for_sums(product, vectors, unrolled, target, dot)
         tallest = min(line.size.at(samples), 16, spare // (vectors * count))
         for height in range(1, tallest + 1):
             yield Tile(count, height, vectors, lanes, unrolled)
 
 
-def _tiled_cycles(product: Contraction, tile: Tile, samples: int, dot: Dot) -> float:
+def _room_for_sums(
+    product: Contraction, vectors: int, unrolled: bool, target: Target, dot: Dot
+) -> int:
+    """The registers that the operands leave."""
+    if dot.paired:  # Two rows of b, two elements of a, their two sums, and one to spare.
+        return target.registers - 2 * vectors - 5
+    held = vectors * (product.depth[-1].size.fixed if unrolled else 1)
+    return target.registers - 2 + (vectors > 2 and dot.fused) - held
+
+
+def _tiled_cycles(
+    product: Contraction, tile: Tile, samples: int, target: Target, dot: Dot
+) -> float:
     line, last = product.rows[-1], product.depth[-1]
     depth = math.prod(axis.size.at(samples) for axis in product.depth) / dot.depth
     steps = last.size.fixed if tile.unrolled else 1
-    waiting = dot.latency / _accumulator_sets(product, tile, dot)
+    waiting = dot.latency / _accumulator_sets(product, tile, target, dot)
 
     def one(height: int, vectors: int) -> float:
         sums = tile.lines * height * vectors
@@ -131,10 +140,12 @@ def _tiled_cycles(product: Contraction, tile: Tile, samples: int, dot: Dot) -> f
     return cycles * more_code / tile.lines
 
 
-def _accumulator_sets(product: Contraction, tile: Tile, dot: Dot) -> int:
+def _accumulator_sets(product: Contraction, tile: Tile, target: Target, dot: Dot) -> int:
     """Tiles cut short keep the same count, so that a row's bits do not depend on its place."""
-    wanted = ceil_div(int(dot.latency * dot.per_cycle), tile.lines * tile.height * tile.vectors)
-    return 1 if dot.paired else max(1, min(wanted, product.depth[-1].size.at(1)))
+    sums = tile.lines * tile.height * tile.vectors
+    wanted = ceil_div(int(dot.latency * dot.per_cycle), sums)
+    fitting = _room_for_sums(product, tile.vectors, tile.unrolled, target, dot) // sums
+    return 1 if dot.paired else max(1, min(wanted, fitting, product.depth[-1].size.at(1)))
 
 
 def _depth_block(product: Contraction, samples: int, target: Target, dot: Dot) -> tuple[int, int]:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from convolt.backends.cpu.ir.elements import Storage, bytes_of
+from convolt.backends.cpu.ir.elements import ELEMENTS, Storage, bytes_of
 from convolt.backends.cpu.ir.sizes import Extent
 from convolt.backends.cpu.kernels.base import Kernel
+from convolt.backends.cpu.plan import Start
 from convolt.backends.cpu.target import Target
 from convolt.graph import BATCH, Shape
 from convolt.graph.leaves import Leaf, NamedLeaf
@@ -34,6 +35,10 @@ class Buffer:
     def bytes(self) -> Extent:
         return bytes_of(self.shape, self.dtype)
 
+    @property
+    def element_bytes(self) -> int:
+        return ELEMENTS[self.dtype].bytes
+
 
 class Prefetch(NamedTuple):
     """Bytes to fetch early, counted from where the current chunk starts in a buffer."""
@@ -41,6 +46,21 @@ class Prefetch(NamedTuple):
     buffer: Buffer
     start: int
     size: int
+
+
+class Band(NamedTuple):
+    """Some lines of one sample, which a call takes in place of its chunk of samples."""
+
+    part: int
+    """Of the picture. Each part is one task's."""
+    lines: int
+    most_lines: int
+    """In any band of this kernel."""
+    starts: list[int]
+    """For each input and output, the element at which the kernel's view of it starts."""
+    stops: list[int]
+    """For each, the end of the elements that it touches."""
+    start: Start
 
 
 @dataclass(eq=False)
@@ -51,6 +71,7 @@ class Call:
     label: str
     scratch: list[Buffer] = field(default_factory=list)
     prefetches: list[Prefetch] = field(default_factory=list)
+    band: Band | None = None
 
     @property
     def buffers(self) -> list[Buffer]:
@@ -62,7 +83,7 @@ class Launch:
     """Calls that run between two barriers, at which all threads wait for each other.
 
     Either the batch is cut into `shards`, each going through all calls `chunk` samples at a time,
-    or one call is cut into `tasks`.
+    or one call is cut into `tasks`. Calls in bands have a task for each part of the picture.
     """
 
     calls: list[Call]

@@ -8,9 +8,8 @@ from collections.abc import Callable, Sequence
 
 from convolt.backends.cpu.codegen.registers import Register
 
-# ln 2 in two parts. The first has few bits, so that its product with an exponent is exact.
-_LN2_HIGH = 0.693359375
-_LN2_LOW = math.log(2) - _LN2_HIGH
+# exp(r) for |r| ≤ ln(2) / 2, fitted for the least relative error, which is 1e-7.
+_EXP = 0.00829030621, 0.0418979761, 0.166676366, 0.499991492, 0.999999707, 1
 # Adding this rounds a float to an integer, which lands in its low bits with the exponent's bias.
 _ROUNDER = 1.5 * 2**23 + 126
 
@@ -27,10 +26,9 @@ def _exp(x: Register) -> Register:
     """exp(x) = 2^(n-1) · 2 exp(r), with |r| ≤ ln(2) / 2. The clamps give 0 and infinity."""
     x = x.at_least(-87.5).at_most(88.9)
     rounded = x.multiply_add(1 / math.log(2), _ROUNDER)
-    n = rounded - _ROUNDER
-    r = n.multiply_add(-_LN2_LOW, n.multiply_add(-_LN2_HIGH, x))
+    r = (rounded - _ROUNDER).multiply_add(-math.log(2), x)
     half_scale = (rounded.convert("bitcast", "i32") << 23).convert("bitcast", "float")
-    return _polynomial(r, [2 / math.factorial(k) for k in range(6, -1, -1)]) * half_scale
+    return _polynomial(r, [2 * coefficient for coefficient in _EXP]) * half_scale
 
 
 def _log(x: Register) -> Register:

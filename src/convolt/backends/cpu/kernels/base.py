@@ -26,18 +26,19 @@ LINE_BYTES = 64
 class Prefetcher:
     """Fetches ranges of memory bit by bit, in step with a kernel's `work` in multiply-adds."""
 
-    def __init__(
-        self, e: Emitter, starts: Sequence[Pointer], sizes: Sequence[int], work: int
-    ) -> None:
-        self.e, self.ranges, self.work = e, list(zip(starts, sizes, strict=True)), work
-        self.done = e.local(e.index(0))
+    def __init__(self, e: Emitter, ends: Sequence[Pointer], work: Index) -> None:
+        """`ends` are the start and the end of each range."""
+        self.e, self.done = e, e.local(e.index(0))
+        self.ranges: list[tuple[Pointer, Register]] = []
+        for start, stop in zip(ends[::2], ends[1::2], strict=True):
+            low, high = (x.address.convert("ptrtoint", "i64") for x in (start, stop))
+            # Cache lines to fetch for each multiply-add, with 24 bits after the point.
+            self.ranges.append((start, (high - low) * (2**24 // LINE_BYTES) // work))
 
     def advance(self, work: Index) -> None:
         before = self.done.get()
         self.done.set(after := before + work)
-        for start, size in self.ranges:
-            # Cache lines to fetch for each multiply-add, with 24 bits after the point.
-            rate = size * 2**24 // (LINE_BYTES * self.work)
+        for start, rate in self.ranges:
             with self.e.loop(after * rate >> 24, before * rate >> 24) as line:
                 (start + line * LINE_BYTES).prefetch()
 

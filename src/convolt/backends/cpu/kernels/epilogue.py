@@ -49,7 +49,11 @@ class Epilogue:
             return flat
 
         loop = replace(self.loop.with_accesses(on_tile), sizes=(rows.size, Extent(width)))
-        RowBlock(loop, e, pointers, width).emit(rows.size.fixed)
+        # Inline, its constants would take registers from the product's sums.
+        with e.subroutine(*(x.address for x in pointers.values())) as inner:
+            passed = map(Pointer, inner.parameters, (x.element for x in pointers.values()))
+            block = RowBlock(loop, inner, dict(zip(pointers, passed, strict=True)), width)
+            block.emit(rows.size.fixed)
 
     @property
     def _shape(self) -> list[int]:

@@ -18,6 +18,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from convolt.backends.cpu.codegen.emitter import Emitter
 from convolt.backends.cpu.codegen.registers import Index, Pointer, Register
 from convolt.backends.cpu.ir.elements import ELEMENTS
 from convolt.backends.cpu.ir.sizes import Extent, ceil_div, next_power_of_two, offset_of
@@ -144,7 +145,7 @@ class Loop(Kernel):
                 for x in self.accesses
             }
             for count in e.cases(column_span, columns, span):
-                RowBlock(self, e, pointers, count, fold, corner).emit(height)
+                RowBlock(self, e, pointers, count, fold, corner, e.fresh).emit(height)
 
     def _block_rows(self, span: int) -> int:
         """One row at a time reads memory in order. Sums take many, so as to be stored seldom."""
@@ -160,11 +161,13 @@ class RowBlock:
     """The code for one block of rows in one span of columns, which starts at `corner`."""
 
     loop: Loop
-    e: KernelEmitter
+    e: Emitter
     pointers: Mapping[Access, Pointer]
     columns: int
     fold: int = 1
     corner: Sequence[Index] = ()
+    fresh: Register | bool = True
+    """Whether sums over the batch start here."""
 
     def __post_init__(self) -> None:
         self.count = self.columns * self.fold
@@ -225,7 +228,7 @@ class RowBlock:
             reduced = [int(not stride) for stride in strides]
             first = self.e.index(offset_of(self.corner, reduced)).equals(0)
             if self.loop.sizes[0].per_sample and reduced[0]:
-                first &= self.e.fresh
+                first &= self.fresh
             earlier = target.load(value.lanes, count)
             value = first.choose(value, combine(store.reduction, earlier, value))
         target.store(value, count)

@@ -48,6 +48,22 @@ class TakeRows(KernelOp):
 
 
 @dataclass(frozen=True)
+class TakeLines(Kernel):
+    """`TakeRows` for a band of one sample, which has so many lines of this size."""
+
+    lines: int
+    size: int
+
+    title = TakeRows.title
+
+    def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
+        table, numbers, result = buffers
+        sample = table + numbers.load().convert("zext", "i64") * (self.lines * self.size)
+        with e.loop(e.count) as line:
+            copy(e, sample + line * self.size, result + line * self.size, self.size)
+
+
+@dataclass(frozen=True)
 class TakeAlong(KernelOp):
     """Inputs: an array with `length` elements along `axis`, and each sample's indices."""
 

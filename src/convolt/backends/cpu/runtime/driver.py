@@ -159,6 +159,7 @@ class _Thread(Emitter):
         self, run: _Record, launch: _Record, thread: Index, job: Register, tasks: Register
     ) -> None:
         shard = job // tasks
+        task = job - shard * tasks
         per_shard = ceil_div(run[RunField.COUNT], launch[LaunchField.SHARDS])
         start = shard * per_shard
         stop = (start + per_shard).at_most(run[RunField.COUNT])
@@ -168,23 +169,28 @@ class _Thread(Emitter):
         with (
             self.loop(stop, start, launch[LaunchField.CHUNK]) as sample,
             self.loop(launch[LaunchField.END_CALL], launch[LaunchField.FIRST_CALL]) as number,
-            self._timed(run, run[RunField.CLOCKS_PER_THREAD] * thread + number),
         ):
             call = _Record(run[RunField.CALLS]).row(number, len(CallField))
-            first = call[CallField.FIRST_ARGUMENT]
-            with self.loop(call[CallField.END_ARGUMENT], first) as index:
-                argument = _Record(run[RunField.ARGUMENTS]).row(index, len(ArgumentField))
-                base = argument[ArgumentField.BASE]
-                addresses[index - first] = (
-                    base.equals(Base.PRIVATE).choose(private, bases[base])
-                    + argument[ArgumentField.OFFSET]
-                    + argument[ArgumentField.PER_SAMPLE] * sample
-                    + argument[ArgumentField.PER_SHARD] * shard
-                )
-            count = (stop - sample).at_most(launch[LaunchField.CHUNK])
-            fresh = start.equals(sample).convert("zext", "i64")
-            operands = addresses.start.address, count, job - shard * tasks, tasks, fresh
-            self._call(call[CallField.FUNCTION], *operands)
+            lines, part = call[CallField.LINES], call[CallField.PART]
+            with (
+                self.when(lines.equals(0) | (part - part // tasks * tasks).equals(task)),
+                self._timed(run, run[RunField.CLOCKS_PER_THREAD] * thread + number),
+            ):
+                first = call[CallField.FIRST_ARGUMENT]
+                with self.loop(call[CallField.END_ARGUMENT], first) as index:
+                    argument = _Record(run[RunField.ARGUMENTS]).row(index, len(ArgumentField))
+                    base = argument[ArgumentField.BASE]
+                    addresses[index - first] = (
+                        base.equals(Base.PRIVATE).choose(private, bases[base])
+                        + argument[ArgumentField.OFFSET]
+                        + argument[ArgumentField.PER_SAMPLE] * sample
+                        + argument[ArgumentField.PER_SHARD] * shard
+                    )
+                samples = (stop - sample).at_most(launch[LaunchField.CHUNK])
+                count = lines.equals(0).choose(samples, lines)
+                fresh = start.equals(sample).convert("zext", "i64") + call[CallField.START]
+                operands = addresses.start.address, count, task, tasks, fresh
+                self._call(call[CallField.FUNCTION], *operands)
 
     def _call(self, address: Register, *operands: Register) -> None:
         self.call(address.convert("inttoptr", "ptr"), operands)

@@ -117,6 +117,8 @@ class CpuExecutable(Executable):
         for launch, ticks in zip(plan.launches[plan.once :], by_launch[plan.once :], strict=True):
             calls = slice(launch[LaunchField.FIRST_CALL], launch[LaunchField.END_CALL])
             shares = by_call[calls] / by_call[calls].sum() * ticks / max(1, by_launch.sum())
+            totals: dict[tuple[str, str], Array] = {}  # A kernel in bands has many calls.
             for (layer, kernel, flops), share in zip(plan.descriptions[calls], shares, strict=True):
-                times.append(KernelTime(layer, kernel, float(share * seconds), flops))
+                totals.setdefault((layer, kernel), np.zeros(2))[:] += share * seconds, flops
+            times += [KernelTime(*names, *sums.tolist()) for names, sums in totals.items()]
         return times

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cache, partial
 
 from convolt.backends.cpu import cost
 from convolt.backends.cpu.ir.calls import Buffer, ScheduledProgram
@@ -12,9 +13,10 @@ from convolt.backends.cpu.kernels.winograd import Winograd
 
 
 def choose_blocking(program: ScheduledProgram) -> None:
+    blocked = cache(partial(_blocked, program=program))
     for launch in program.launches:
         for call in launch.calls:
-            call.kernel = _blocked(call.kernel, launch.chunk, program)
+            call.kernel = blocked(call.kernel, call.band.most_lines if call.band else launch.chunk)
             if call.kernel.scratch:
                 call.scratch = [Buffer((call.kernel.scratch,), "float32")]
 
