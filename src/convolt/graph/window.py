@@ -57,6 +57,13 @@ class Window:
         """How many places the window takes along an axis of this length."""
         return (length + sum(self.padding[axis]) - self.span(axis)) // self.stride[axis] + 1
 
+    def met(self, axis: int, size: int) -> list[range]:
+        """For each tap of a window of stride 1, the places at which it lies inside the picture."""
+        shifts = (
+            tap * self.dilation[axis] - self.padding[axis][0] for tap in range(self.size[axis])
+        )
+        return [range(max(-x, 0), min(size - x, self.positions(axis, size))) for x in shifts]
+
     def unread(self, axis: int, length: int) -> int:
         """How many pixels, padding included, lie beyond the window's last place."""
         return (length + sum(self.padding[axis]) - self.span(axis)) % self.stride[axis]

@@ -90,5 +90,8 @@ def test_a_random_tiling_is_right(seed, monkeypatch):
     monkeypatch.setattr(cost.winograd.Convolution, "tap_splits", lambda x: None)
     monkeypatch.setattr(cost.winograd.Convolution, "fuses", lambda x, tiling: seed % 2)
     monkeypatch.setattr(cost.core, "outgrows_caches", lambda size, target: seed % 3 == 0)
-    case = cases.convolution(window, picture, cases.pick(random, [16, 17]), 24)
+    groups = 1 + seed // 2 % 3
+    monkeypatch.setattr(cost.forms, "skips_padding", lambda *_: False)
+    monkeypatch.setattr(cost.forms, "merged_groups", lambda *_: 1)
+    case = cases.convolution(window, picture, cases.pick(random, [16, 17]), 24, groups)
     check(open_device("cpu"), *case, batch=cases.pick(random, [2, 8]), count=9, seed=seed)

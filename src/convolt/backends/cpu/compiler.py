@@ -6,6 +6,8 @@ from convolt.backends.cpu import dump
 from convolt.backends.cpu.ir.calls import ScheduledProgram
 from convolt.backends.cpu.lowering.lower import lower
 from convolt.backends.cpu.rewrite.fold import fold_scales
+from convolt.backends.cpu.rewrite.linear import merge_branches, pool_first
+from convolt.backends.cpu.rewrite.pieces import work_on_pieces
 from convolt.backends.cpu.rewrite.reform import reform
 from convolt.backends.cpu.schedule.bands import cut_into_bands
 from convolt.backends.cpu.schedule.blocking import choose_blocking
@@ -24,7 +26,9 @@ from convolt.graph import Program
 
 def schedule(program: Program, batch: int, target: Target, guard: int = 0) -> ScheduledProgram:
     program = dump.after("simplify", program.simplified())
+    program = dump.after("pieces", work_on_pieces(program))
     program = dump.after("fold", fold_scales(program))
+    program = dump.after("linear", merge_branches(pool_first(program)))
     program = dump.after("reform", reform(program, batch, target).simplified())
     program = dump.after("order", ordered(program))
     program = dump.after("lower", lower(program, batch, target).simplified())

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import math
+
+import numpy as np
+
 from convolt.backends.cpu.ir.contraction import Contraction, size_of
 from convolt.backends.cpu.ir.elements import FLOAT32_DOT
 from convolt.backends.cpu.target import Target
-from convolt.graph import Shape, Window
+from convolt.graph import Shape, Value, Window
 from convolt.graph.pointwise import Pointwise
 
 SMALL_BYTES = 8192
@@ -47,6 +51,35 @@ def transposes_samples(samples: int, depth: int, columns: int, target: Target) -
 def copies_channels(filters_each: int, target: Target) -> bool:
     """Whether each channel has so few filters that vectors fill better with a copy for each."""
     return 1 < filters_each < target.lanes // 2
+
+
+def merged_groups(groups: int, filters_each: int, target: Target) -> int:
+    """How many neighbouring groups of a convolution fit into one vector."""
+    fitting = range(1, target.lanes // filters_each + 1)
+    return max((count for count in fitting if groups % count == 0), default=1)
+
+
+def skips_padding(window: Window, picture: Shape) -> bool:
+    """Whether a dilated window sees so much padding that each tap should take only its pixels."""
+    if window.dilation == (1, 1) or window.stride != (1, 1) or math.prod(window.size) > 25:
+        return False
+    seen = (
+        sum(map(len, window.met(axis, size))) / (window.size[axis] * window.positions(axis, size))
+        for axis, size in enumerate(picture)
+    )
+    return 0 < math.prod(seen) < 0.55
+
+
+def shuffle_order(x: Value, axes: Shape, target: Target) -> Shape | None:
+    """The order in which a transposition picks from each short row, if few shuffles can do that."""
+    kept = next((place for place, axis in enumerate(axes) if place != axis), x.ndim)
+    row = x.shape[kept:]
+    if not (x.batched and x.dtype == "float32" and target.lanes <= math.prod(row) <= 2048):
+        return None
+    order = np.arange(math.prod(row)).reshape(row).transpose(np.subtract(axes[kept:], kept)).ravel()
+    vectors = np.split(order // target.lanes, range(target.lanes, len(order), target.lanes))
+    few = max(len(set(sources)) for sources in vectors) <= target.lanes // 2
+    return tuple(order.tolist()) if few else None
 
 
 def sees_through(shape: Shape, source: Shape, target: Target) -> bool:

@@ -23,7 +23,11 @@ def fewest_shards(target: Target) -> int:
 
 
 def suits_stage(sample_cycles: float, fixed_bytes: int, samples: int, target: Target) -> bool:
-    """Whether a kernel can afford to read its weights, or keep their sums, for each shard."""
+    """Whether a kernel can afford to read its weights, or keep their sums, for each shard.
+
+    A batch that is planned larger gains nothing: its chunks stay small, and calls may not fill it.
+    """
+    samples = min(samples, 2 * STAGED_BATCH)
     repeated = max(8, fewest_shards(target)) * fixed_bytes / MEMORY_BYTES
     return fixed_bytes <= target.cache_bytes // 8 or repeated <= 0.1 * sample_cycles * samples
 

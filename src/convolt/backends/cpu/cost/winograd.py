@@ -36,6 +36,7 @@ class Convolution:
     """Whether it gives the input gradient of the convolution that has this window."""
     sums: bool = False
     """Whether its kernel's gradient is taken too."""
+    groups: int = 1
 
     def tiling(self) -> Tiling | None:
         """The best tiling for Winograd's algorithm, or None if the direct one is better."""
@@ -69,8 +70,12 @@ class Convolution:
         uncut = min(0.85 * self._direct_cycles(), self._least_tiled_cycles())
         return (down, across) if cut._least_tiled_cycles() + moves < uncut else None
 
+    @property
+    def _group(self) -> Pair:
+        return self.channels[0] // self.groups, self.channels[1] // self.groups
+
     def _tilings(self) -> list[Tiling]:
-        if min(self.channels) < 8 or not self._pads_modestly():
+        if min(self._group) < 8 or not self._pads_modestly():
             return []
         pairs = itertools.product(self._sides(0), self._sides(1))
         return [Tiling(a, b) for a, b in pairs if self._is_precise(a, b)]
@@ -78,9 +83,9 @@ class Convolution:
     def _is_precise(self, down: TiledAxis, across: TiledAxis) -> bool:
         if self.target.mixed:
             growth = magnification(down.matrices) * magnification(across.matrices)
-            if not precision.is_precise(self.channels[0], growth):
+            if not precision.is_precise(self._group[0], growth):
                 return False
-        return is_precise((down.points, across.points), max(self.channels))
+        return is_precise((down.points, across.points), max(self._group))
 
     def _sides(self, axis: int) -> list[TiledAxis]:
         window = self.window
@@ -124,7 +129,8 @@ class Convolution:
     @property
     def _product_cycles(self) -> float:
         ways = (False, True) if self.target.mixed else (False,)
-        return min(precision.row_cycles(*self.channels, self.target, scaled=x) for x in ways)
+        each = min(precision.row_cycles(*self._group, self.target, scaled=x) for x in ways)
+        return self.groups * each
 
     @property
     def _passing_cycles(self) -> float:
@@ -134,7 +140,7 @@ class Convolution:
 
     @property
     def _weight_bytes(self) -> int:
-        return math.prod(self.channels) * self.target.scaled_dot.operand_bytes
+        return self.groups * math.prod(self._group) * self.target.scaled_dot.operand_bytes
 
     @property
     def _weight_cycles(self) -> float:
@@ -144,7 +150,7 @@ class Convolution:
     @property
     def _sum_cycles(self) -> float:
         """For the sums that each shard keeps. The two gradients each count half."""
-        size = math.prod(self.channels) * FLOAT32_DOT.operand_bytes
+        size = self.groups * math.prod(self._group) * FLOAT32_DOT.operand_bytes
         return 3 * size / MEMORY_BYTES * fewest_shards(self.target) / 2
 
 

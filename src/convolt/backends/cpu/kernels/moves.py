@@ -86,6 +86,28 @@ class TakeAlong(KernelOp):
 
 
 @dataclass(frozen=True)
+class Shuffle(KernelOp):
+    """Puts the elements of each row in this order, as a channel shuffle does, in whole vectors."""
+
+    order: Shape
+
+    title = "shuffle"
+
+    def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
+        size, lanes = len(self.order), e.target.lanes
+        with e.share([e.count * (math.prod(self.results[0][0][1:]) // size)]) as (row,):
+            source, result = (buffer + row * size for buffer in buffers)
+            for start in range(0, size, lanes):
+                picks = self.order[start : start + lanes]
+                found = e.constant(0, lanes=lanes)
+                for first in sorted({pick - pick % lanes for pick in picks}):
+                    vector = (source + first).load(lanes, min(lanes, size - first))
+                    new = {n: x - first for n, x in enumerate(picks) if 0 <= x - first < lanes}
+                    found = vector.shuffle((new.get(n, lanes + n) for n in range(lanes)), found)
+                (result + start).store(found, len(picks))
+
+
+@dataclass(frozen=True)
 class ResampleKernel(KernelOp):
     """Inputs: an array with `length` elements along `axis`; each result's indices and weights."""
 

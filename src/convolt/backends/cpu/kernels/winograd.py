@@ -26,6 +26,22 @@ from convolt.graph import Shape
 from convolt.graph.window import Pair
 
 
+class Channels(NamedTuple):
+    inputs: int
+    outputs: int
+    groups: int
+
+    @property
+    def each(self) -> Pair:
+        """Those of one group."""
+        return self.inputs // self.groups, self.outputs // self.groups
+
+    @property
+    def pairs(self) -> int:
+        """The weights of one tap, or one plane."""
+        return self.inputs * self.outputs // self.groups
+
+
 class Panels(NamedTuple):
     """How the transformed weights are packed."""
 
@@ -37,13 +53,14 @@ class Panels(NamedTuple):
 
 
 def plane_products(
-    planes: int, tiles: Extent, channels: Pair, source: Pair, target: Pair, panels: Panels
+    planes: int, tiles: Extent, channels: Channels, source: Pair, target: Pair, panels: Panels
 ) -> Contraction:
     """Tiles times weights. Layouts are (tile stride, plane stride)."""
-    (inputs, outputs), (width, dot) = channels, panels
-    plane = ceil_div(outputs, width) * panels.size(inputs) + SKEW
+    (inputs, outputs), (width, dot) = channels.each, panels
+    group = ceil_div(outputs, width) * panels.size(inputs)
+    plane = Axis.of(planes, source[1], channels.groups * group + SKEW, target[1])
     return Contraction(
-        planes=(Axis.of(planes, source[1], plane, target[1]),),
+        planes=(plane, Axis.of(channels.groups, inputs, group, outputs)),
         rows=(Axis(tiles, a=source[0], c=target[0]),),
         depth=(Axis.of(inputs, a=1, b=width // dot.depth),),
         columns=outputs,
@@ -52,12 +69,15 @@ def plane_products(
     )
 
 
-def plane_sums(planes: int, tiles: Extent, channels: Pair, left: Pair, right: Pair) -> Contraction:
+def plane_sums(
+    planes: int, tiles: Extent, channels: Channels, left: Pair, right: Pair
+) -> Contraction:
     """The transformed kernel's gradient: for each plane, a sum over tiles of outer products."""
-    columns, rows = channels
+    columns, rows = channels.each
+    plane = Axis.of(planes, left[1], right[1], channels.pairs + SKEW)
     return Contraction(
-        planes=(Axis.of(planes, left[1], right[1], rows * columns + SKEW),),
-        rows=(Axis.of(rows, a=1, c=columns),),
+        planes=(plane, Axis.of(channels.groups, rows, columns, columns)),
+        rows=(Axis.of(rows, a=1, c=channels.inputs),),
         depth=(Axis(tiles, a=left[0], b=right[0]),),
         columns=columns,
     )
@@ -169,8 +189,7 @@ class Winograd(KernelOp):
 
     title: str
     tiling: Tiling
-    inputs: int
-    outputs: int
+    channels: Channels
     panels: Panels | None
     sums: int
     """How many sets of sums the tasks keep: 0 for none, and 1 in a stage."""
@@ -191,13 +210,14 @@ class Winograd(KernelOp):
 
     @property
     def _channel_pairs(self) -> Extent:
-        return Extent(per_sample=self.inputs * self.outputs * len(self.results))
+        return Extent(per_sample=self.channels.pairs * len(self.results))
 
     @property
     def _layouts(self) -> tuple[Pair, Pair]:
         """(Tile stride, plane stride) in the scratch, for the first input and for the last."""
-        wide = max(self.inputs, self.outputs) if self.panels else self.inputs
-        return (wide, self.block * wide + SKEW), (self.outputs, self.block * self.outputs + SKEW)
+        inputs, outputs, _ = self.channels
+        wide = max(inputs, outputs) if self.panels else inputs
+        return (wide, self.block * wide + SKEW), (outputs, self.block * outputs + SKEW)
 
     @property
     def scratch(self) -> int:
@@ -217,7 +237,7 @@ class Winograd(KernelOp):
     def products(self) -> list[tuple[Contraction, int]]:
         """Those of one block, each with its most samples: tiles for the sums, and else grains."""
         planes, (layout, patches), grain = self.tiling.planes, self._layouts, self._grain
-        channels = self.inputs, self.outputs
+        channels = self.channels
         sums = plane_sums(planes, Extent(per_sample=1), channels, patches, layout)
         rows = Extent(grain) if grain == self.block else Extent(per_sample=grain)
         wanted = [(sums, self.block)] if self.sums else []
@@ -228,7 +248,7 @@ class Winograd(KernelOp):
         return [(replace(product, blocked=False).merged(), count) for product, count in wanted]
 
     def emit(self, e: KernelEmitter, buffers: list[Pointer]) -> None:
-        tiling, inputs, outputs, block = self.tiling, self.inputs, self.outputs, self.block
+        tiling, (inputs, outputs, _), block = self.tiling, self.channels, self.block
         pictures, *others, products = buffers
         operands, results = others[: len(self.results)], others[len(self.results) :]
         (stride, plane), (patch_stride, patch_plane) = self._layouts
@@ -248,7 +268,7 @@ class Winograd(KernelOp):
                     last, patch = operands[-1], patches + row * patch_stride
                     tiling.transform_input(tile, last, outputs, False, patch, patch_plane)
             if self.sums:
-                sums = results[-1] + shard * (tiling.planes * (inputs * outputs + SKEW))
+                sums = results[-1] + shard * (tiling.planes * (self.channels.pairs + SKEW))
                 summing = Multiplication(e, self.blockings[0], [patches, rows, sums], spare, count)
                 summing.emit(e.fresh & e.index(turn).equals(0), shared=False)
             if self.panels:

@@ -67,15 +67,17 @@ class _Lowering:
                 if isinstance(x.op, MatMul) and x.inputs[1].ndim > 2 and self.users[x] == 1:
                     operands = [self.new[operand] for operand in x.inputs]
                     return stack_product(x.op, operands, axes, self.batch, self.target)
+            case Transpose(axes), (x,) if order := cost.forms.shuffle_order(x, axes, self.target):
+                return moves.Shuffle(results, order)(x)
             case MatMul() as op, (a, b):
                 return direct.matmul(op, a, b, node.shape)
             case Conv() as op, (x, kernel):
                 if winograd := self._winograd(op, x, node.shape, direct.fixed_weights):
-                    return winograd.convolve("conv", x, Filters.of(kernel))
+                    return winograd.convolve("conv", x, Filters.of(kernel, op.groups))
                 return direct.conv(x, kernel, op, node.shape)
             case ConvInputGradient() as op, (upstream, kernel):
                 if winograd := self._winograd(op, upstream, node.shape, direct.fixed_weights):
-                    filters = Filters.of(kernel, backward=True)
+                    filters = Filters.of(kernel, op.groups, backward=True)
                     return winograd.convolve("input gradient", upstream, filters)
                 return direct.input_gradient(upstream, kernel, op, node.shape)
             case ConvKernelGradient() as op, (x, upstream):
@@ -95,10 +97,10 @@ class _Lowering:
     def _gradients(self, way: WinogradLowering, node: Value, *inputs: Value) -> list[Value]:
         """The same convolution's input gradient comes along: both need `upstream` transformed."""
         x, upstream = inputs
-        op = ConvInputGradient(way.work.window, 1, x.shape)
+        op = ConvInputGradient(way.work.window, way.work.groups, x.shape)
         twin = self.input_gradients.get((node.inputs[1], op))
         kernel = None if twin is None or twin in self.new else self.new.get(twin.inputs[1])
-        weights = None if kernel is None else Filters.of(kernel, backward=True)
+        weights = None if kernel is None else Filters.of(kernel, op.groups, backward=True)
         made, backward = way.gradients(x, upstream, weights)
         if twin is not None and backward is not None:
             self.new[twin] = backward
@@ -117,6 +119,7 @@ class _Lowering:
             fixed,
             backward=not isinstance(op, Conv),
             sums=isinstance(op, ConvKernelGradient),
+            groups=op.groups,
         )
-        tiling = work.tiling() if op.groups == 1 else None
+        tiling = work.tiling()
         return WinogradLowering(work, tiling) if tiling else None

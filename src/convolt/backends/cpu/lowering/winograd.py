@@ -25,6 +25,7 @@ from convolt.graph.window import Pair
 class WinogradLowering:
     def __init__(self, work: cost.winograd.Convolution, tiling: Tiling) -> None:
         self.work, self.tiling, (self.inputs, self.outputs) = work, tiling, work.channels
+        self._channels = kernels.Channels(*work.channels, work.groups)
         self._pictures = BATCH, *tiling.picture, self.outputs
         unpacked = replace(self._products(kernels.Panels(self.outputs, FLOAT32_DOT)), panel=None)
         samples, target = work.samples, work.target
@@ -48,12 +49,12 @@ class WinogradLowering:
         """The work in order, up to the kernel's gradient; and, given weights, the input's."""
         tiling = self.tiling
         patches = padded_to(x, (0, 0), tiling.covered(source=False))
-        shape = tiling.planes, self.inputs * self.outputs + SKEW
+        shape = tiling.planes, self._channels.pairs + SKEW
         if not self.work.fuses(tiling):
             rows = self._input_transform(self._padded(upstream), source=True)
             layouts = self._layout(self.outputs), self._layout(self.inputs)
             tiles = Extent(per_sample=tiling.tiles)
-            sums = kernels.plane_sums(tiling.planes, tiles, self.work.channels, *layouts)
+            sums = kernels.plane_sums(tiling.planes, tiles, self._channels, *layouts)
             left = self._input_transform(patches, source=False)
             backward = self.convolve("input gradient", upstream, weights) if weights else None
             summed = self._product("kernel gradient", shape, sums)(left, rows)
@@ -81,20 +82,20 @@ class WinogradLowering:
     def _products(self, panels: kernels.Panels) -> Contraction:
         layouts = self._layout(self.inputs), self._layout(self.outputs)
         planes, tiles = self.tiling.planes, Extent(per_sample=self.tiling.tiles)
-        return kernels.plane_products(planes, tiles, self.work.channels, *layouts, panels)
+        return kernels.plane_products(planes, tiles, self._channels, *layouts, panels)
 
     def _product(self, name: str, shape: Shape, contraction: Contraction) -> Product:
-        flops = Extent(per_sample=2 * self.tiling.direct_products * self.inputs * self.outputs)
+        flops = Extent(per_sample=2 * self.tiling.direct_products * self._channels.pairs)
         return Product(floats(shape), f"winograd {name}", (contraction,), flops)
 
     def _kernel(self, name: str, shapes: list[Shape], *, sums: int) -> kernels.Winograd:
         panels = self._panels if self._pictures in shapes else None
-        settings = self.tiling, self.inputs, self.outputs, panels, sums
+        settings = self.tiling, self._channels, panels, sums
         return kernels.Winograd(floats(*shapes), f"winograd {name}", *settings)
 
     def _transformed(self, weights: Filters) -> Value:
         packed = weights.packed(self._panels.width)
-        _, panels, taps, depth, _ = packed.shape
+        panels, (taps, depth, _) = packed.shape[0] * packed.shape[1], packed.shape[2:]
         size, target = self._panels.size(depth), self.work.target
         down, across = (side.matrices.filter for side in self.tiling)
         shape = self.tiling.planes, panels * size + SKEW
@@ -102,7 +103,7 @@ class WinogradLowering:
         if self._panels.dot.scaled:
             results: tuple[ArrayType] = ((shape, "int32"),)
             kernel = kernels.QuantizingFilterTransform
-            return kernel(results, down, across, packed.shape[1:], large)(packed)
+            return kernel(results, down, across, (panels, *packed.shape[2:]), large)(packed)
         strides = (taps * size, size), (size, shape[1])
         past_cache = large and size % target.lanes == 0
         settings = down, across, panels, size, *strides, past_cache
@@ -113,7 +114,7 @@ class WinogradLowering:
         if sums.ndim == 3 and sums.shape[0] > 1:
             sums = reduce_sum(sums, 0)
         down, across = (transposed(side.matrices.filter)[::-1] for side in self.tiling)
-        size = self.inputs * self.outputs
-        shape = *self.work.window.size, self.outputs, self.inputs
+        size = self._channels.pairs
+        shape = *self.work.window.size, self._channels.each[1], self.inputs
         strides = (0, sums.shape[-1]), (0, size)
         return kernels.FilterTransform(floats(shape), down, across, 1, size, *strides)(sums)

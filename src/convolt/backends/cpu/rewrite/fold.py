@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
-
 from convolt import graph
 from convolt.graph import Program, Value
 from convolt.graph.pointwise import Pointwise
@@ -12,15 +10,13 @@ from convolt.graph.products import Conv, MatMul
 
 def fold_scales(program: Program) -> Program:
     """conv(x, w) · s = conv(x, w · s), where w and s are fixed: batch norm, in inference."""
-    users = Counter(source for node in program.nodes for source in node.inputs)
-    users.update([*program.outputs.values(), *program.updates.values()])
 
     def fold(node: Value, inputs: tuple[Value, ...]) -> Value:
         if node.op == Pointwise("multiply"):
             product, scale = node.inputs
             if (
                 (isinstance(product.op, Conv) or product.op == MatMul())
-                and users[product] == 1
+                and program.users[product] == 1
                 and program.invariants.issuperset([product.inputs[1], scale])
                 and scale.shape == product.shape[-1:]
             ):

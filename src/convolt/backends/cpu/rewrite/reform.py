@@ -9,6 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+
 from convolt import graph
 from convolt.backends.cpu import cost
 from convolt.backends.cpu.ir.sizes import ceil_div
@@ -55,14 +57,20 @@ class _Reformer:
         self, op: Conv, x: Value, kernel: Value, fixed: bool, *, widens: bool = True
     ) -> _Form | None:
         window, (*_, inputs, outputs) = op.window, kernel.shape
-        if op.groups > 1:
-            copied = inputs == 1 and cost.forms.copies_channels(outputs // op.groups, self.target)
+        result, each = window.output_shape(x, outputs), outputs // op.groups
+        picture, channels = (result[1], result[2]), (x.shape[3], outputs)
+        work = cost.winograd.Convolution(window, picture, channels, self.batch, self.target, fixed)
+        if op.groups > 1 and inputs == 1:
+            copied = cost.forms.copies_channels(each, self.target)
             return partial(_as_depthwise, window=window) if copied else None
-        result = window.output_shape(x, outputs)
+        if op.groups > 1:
+            count = cost.forms.merged_groups(op.groups, each, self.target)
+            pays = count > 1 and replace(work, groups=op.groups // count).tiling()
+            return partial(_merged_groups, op=op, count=count) if pays else None
+        if cost.forms.skips_padding(window, x.shape[1:3]):
+            return partial(_tap_by_tap, window=window)
         if widens and (copies := cost.forms.thin_copies(window, result, self.target)) > 1:
             return partial(_widened, window=window, copies=copies)
-        picture, channels = (result[1], result[2]), (inputs, outputs)
-        work = cost.winograd.Convolution(window, picture, channels, self.batch, self.target, fixed)
         splits = work.tap_splits()
         return partial(_split_taps, window=window, splits=splits) if splits else None
 
@@ -72,6 +80,33 @@ def _as_depthwise(x: Value, kernel: Value, window: Window) -> Value:
     filters = kernel.shape[3]
     copies = graph.broadcast(graph.reshape(x, (*x.shape, 1)), (*x.shape, filters // x.shape[3]))
     return graph.conv(graph.reshape(copies, resized(x.shape, 3, filters)), kernel, window, filters)
+
+
+def _merged_groups(x: Value, kernel: Value, op: Conv, count: int) -> Value:
+    """For narrow groups: `count` neighbours become one, with zeros between them, to fill vectors."""
+    filters = kernel.shape[3]
+    member = np.arange(filters) // (filters // op.groups) % count
+    blocks = [kernel * graph.constant(member == number) for number in range(count)]
+    return graph.conv(x, graph.concat(blocks, 2), op.window, op.groups // count)
+
+
+def _tap_by_tap(x: Value, kernel: Value, window: Window) -> Value:
+    """For wide dilations: each tap is a 1×1 convolution of just the pixels that it meets."""
+    shape = window.output_shape(x)
+
+    def along(axis: int, x: Value, kernel: Value) -> Value:
+        if axis == 2:
+            return graph.conv(x, kernel, Window((1, 1)))
+        terms = []
+        for tap, places in enumerate(window.met(axis, x.shape[axis + 1])):
+            if places:
+                start = places.start + tap * window.dilation[axis] - window.padding[axis][0]
+                pixels = graph.narrow(x, axis + 1, start, start + len(places))
+                term = along(axis + 1, pixels, graph.narrow(kernel, axis, tap, tap + 1))
+                terms.append(pad(term, axis + 1, places.start, shape[axis + 1]))
+        return sum(terms[1:], terms[0])
+
+    return along(0, x, kernel)
 
 
 def _widened(x: Value, kernel: Value, window: Window, copies: int) -> Value:

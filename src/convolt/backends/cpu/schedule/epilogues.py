@@ -1,4 +1,4 @@
-"""Moves a pointwise loop into the product just before it: a bias, an activation, a residual sum."""
+"""Moves a pointwise loop into the product that feeds it: a bias, an activation, a residual sum."""
 
 from __future__ import annotations
 
@@ -19,9 +19,18 @@ def attach_epilogues(program: ScheduledProgram) -> None:
     sections = [section.calls for section in program.sections]
     readers = Counter(x for calls in sections for call in calls for x in call.inputs)
     for calls in sections:
-        for index in reversed(range(len(calls) - 1)):
-            if joined := _joined(calls[index], calls[index + 1], readers, program.target):
-                calls[index : index + 2] = [joined]
+        done: list[Call] = []
+        written: dict[Buffer, int] = {}
+        for call in calls:
+            # A loop can run as soon as the last of its inputs is written.
+            place = max((written[x] for x in call.inputs if x in written), default=-1)
+            if place >= 0 and (joined := _joined(done[place], call, readers, program.target)):
+                done[place] = joined
+            else:
+                place = len(done)
+                done.append(call)
+            written.update({x: max(place, written.get(x, place)) for x in call.outputs})
+        calls[:] = done
 
 
 def _joined(first: Call, second: Call, readers: Counter[Buffer], target: Target) -> Call | None:
