@@ -91,7 +91,7 @@ def test_the_dump_shows_each_pass_even_if_the_code_is_cached(monkeypatch, capsys
     monkeypatch.setenv("CONVOLT_DUMP", "1")
     open_device("cpu").compile(program, 8)
     dumps = dict(text.split("\n", 1) for text in capsys.readouterr().err.split("== after ")[1:])
-    assert len(dumps) == 13
+    assert len(dumps) == 17
     assert "%2 = MatMul %0 %1: float32 (N, 4)" in dumps["simplify"]
     assert "Stage" in dumps["fuse"]
     assert "rows by 4 columns" in dumps["blocking"]

@@ -9,6 +9,7 @@ from convolt.backends.cpu.rewrite.fold import fold_scales
 from convolt.backends.cpu.rewrite.linear import merge_branches, pool_first
 from convolt.backends.cpu.rewrite.pieces import work_on_pieces
 from convolt.backends.cpu.rewrite.reform import reform
+from convolt.backends.cpu.rewrite.upsampling import absorb_upsampling
 from convolt.backends.cpu.schedule.bands import cut_into_bands
 from convolt.backends.cpu.schedule.blocking import choose_blocking
 from convolt.backends.cpu.schedule.epilogues import attach_epilogues
@@ -26,6 +27,7 @@ from convolt.graph import Program
 
 def schedule(program: Program, batch: int, target: Target, guard: int = 0) -> ScheduledProgram:
     program = dump.after("simplify", program.simplified())
+    program = dump.after("upsampling", absorb_upsampling(program))
     program = dump.after("pieces", work_on_pieces(program))
     program = dump.after("fold", fold_scales(program))
     program = dump.after("linear", merge_branches(pool_first(program)))

@@ -39,12 +39,12 @@ def _splittable(program: Program) -> dict[Value, Value]:
     read: dict[Value, set[Value]] = defaultdict(set)
     for node in program.nodes:
         root, *others = {roots.get(x) for x in node.inputs if x.batched} or {None}
+        alone = isinstance(node.op, Pointwise) and not others
         if _is_joined(node):
             roots[node] = node
-        elif isinstance(node.op, Pointwise) and root is not None and not others:
-            if root.shape == node.shape:
-                roots[node] = root
-                continue
+        elif root is not None and alone and root.shape == node.shape:
+            roots[node] = root
+            continue
         for x in filter(roots.__contains__, node.inputs):
             read[roots[x]].add(x)
     for x in filter(roots.__contains__, program.outputs.values()):

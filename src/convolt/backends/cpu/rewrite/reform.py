@@ -83,7 +83,7 @@ def _as_depthwise(x: Value, kernel: Value, window: Window) -> Value:
 
 
 def _merged_groups(x: Value, kernel: Value, op: Conv, count: int) -> Value:
-    """For narrow groups: `count` neighbours become one, with zeros between them, to fill vectors."""
+    """For narrow groups: `count` of them become one, with zeros between, and fill the vectors."""
     filters = kernel.shape[3]
     member = np.arange(filters) // (filters // op.groups) % count
     blocks = [kernel * graph.constant(member == number) for number in range(count)]
