@@ -68,9 +68,10 @@ class Entry:
 
     def multiply_add_peak(self) -> float:
         """Of one core, in GFLOP/s, with the instructions that this process is held to."""
-        from benchmarks.peak import multiply_add_peak
+        from convolt.backends.cpu.peak import multiply_add_peak
+        from convolt.backends.cpu.target import default_target
 
-        return multiply_add_peak()
+        return multiply_add_peak(default_target()) / 1e9
 
     def peak_bytes(self) -> int:
         unit = 1 if sys.platform == "darwin" else 1024

@@ -58,7 +58,14 @@ class OnnxRuntime(_Runtime):
                     return next(self.feeds, None)
 
             unsigned = quantization.QuantType.QUInt8
-            quantization.quantize_static(path, path, Calibration(), activation_type=unsigned)
+            quantization.quant_pre_process(path, path)
+            quantization.quantize_static(
+                path,
+                path,
+                Calibration(),
+                quantization.QuantFormat.QOperator,
+                activation_type=unsigned,
+            )
             session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
         return lambda: session.run(None, feed)[0]
 

@@ -235,6 +235,15 @@ def test_profile_names_layers_and_changes_nothing():
     assert same_weights(model.weights, convnet().weights)
 
 
+def test_a_profile_fits_a_screen_unless_it_is_detailed():
+    model = Model([*(Conv(4, 3, activation="relu") for _ in range(12)), Dense(2)], (6, 6, 4))
+    short, long = (model.profile(batch_size=2, detailed=x) for x in (False, True))
+    assert len(short.splitlines()) <= 24
+    assert len(long.cells) == len(long.kernels) + 1
+    shares = [float(row[3].rstrip("%")) for row in short.cells if row[0] == "all"]
+    assert sum(shares) == pytest.approx(100, abs=0.6)
+
+
 def test_a_new_head_keeps_the_rest(trained):
     other = trained.with_head(["cat", "dog"])
     assert other.classes.tolist() == ["cat", "dog"]

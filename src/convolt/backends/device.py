@@ -13,6 +13,7 @@ import numpy as np
 from convolt.graph import Array, Program, Shape
 
 Arrays: TypeAlias = Mapping[str, Array]
+_NO_PROFILES = 'profiles are taken on device="cpu"'
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,11 @@ class Executable(ABC):
         self, tables: Arrays, order: Array, arguments: Arrays | None = None
     ) -> list[KernelTime]:
         """Run as `run` does, and give each kernel's mean time in a step."""
-        raise ValueError('profiles are taken on device="cpu"')
+        raise ValueError(_NO_PROFILES)
+
+    def peak_flops(self) -> float:
+        """The most float32 operations a second that its threads could do by multiply-adds."""
+        raise ValueError(_NO_PROFILES)
 
     def empty_outputs(self, rows: int) -> dict[str, Array]:
         """Room for what `run` gives for so many rows."""

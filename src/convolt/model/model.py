@@ -29,7 +29,8 @@ from convolt.model.inference import FEATURES, Inference, count_of, joined
 from convolt.model.loading import opened
 from convolt.model.maps import Maps
 from convolt.model.preprocessing import Preprocessing
-from convolt.model.summary import Profile, Summary, profile, summarize
+from convolt.model.profile import Profile, profile
+from convolt.model.summary import Summary, summarize
 from convolt.nn.symbols import are_symbols
 from convolt.training.checkpoint import Checkpoint
 from convolt.training.engine import filled
@@ -280,13 +281,21 @@ class Model(Contents):
         """A table, as text, of each layer's settings, output, parameters and multiply-adds."""
         return summarize(self.architecture, self.state.frozen)
 
-    def profile(self, batch_size: int = 32, optimizer: nn.Optimizer | str | None = None) -> Profile:
-        """A table, as text, of the time and GFLOP/s of each kernel in a training step."""
+    def profile(
+        self,
+        batch_size: int = 32,
+        optimizer: nn.Optimizer | str | None = None,
+        *,
+        detailed: bool = False,
+    ) -> Profile:
+        """A table, as text, of a training step's time: by kind of kernel and by layer.
+
+        `detailed` lists every kernel instead.
+        """
         batch, state = whole("profile: batch_size", batch_size), copy.deepcopy(self.state)
         unknown = {x.name: None for x in self.architecture.inputs if not x.takes_pixels}
-        return profile(
-            self.description.with_normalization(unknown), state, batch, self._optimizer(optimizer)
-        )
+        description = self.description.with_normalization(unknown)
+        return profile(description, state, batch, self._optimizer(optimizer), detailed)
 
     def save(self, path: PathLike) -> None:
         """Write the model for `convolt.load`. After a `fit` under MPI, only the first rank does."""

@@ -1,24 +1,14 @@
-"""Tables about a network: what each layer holds and computes, and where a step's time goes."""
+"""A table of what each layer of a network holds and computes."""
 
 from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
 
-import numpy as np
-
 from convolt import nn
-from convolt.backends import KernelTime
-from convolt.data.augmentation import Augmentation
 from convolt.display.tables import Table
-from convolt.graph import Array, Shape, Value, products
+from convolt.graph import Shape, Value, products
 from convolt.graph.value import ancestors
-from convolt.model.description import TARGETS, Description, Supervised
-from convolt.training.state import State
-from convolt.training.step import Stepper
-
-_PROFILED_SECONDS = 0.5
-_MOST_PROFILED_STEPS = 1000
 
 
 @dataclass(frozen=True)
@@ -38,11 +28,6 @@ class Summary(Table):
     rows: list[LayerRow]
     parameters: int
     multiply_adds: int
-
-
-class Profile(Table):
-    kernels: list[KernelTime]
-    seconds: float
 
 
 def summarize(architecture: nn.Architecture, frozen: frozenset[str]) -> Summary:
@@ -86,39 +71,6 @@ def summarize(architecture: nn.Architecture, frozen: frozenset[str]) -> Summary:
     return summary
 
 
-def profile(description: Description, state: State, batch: int, optimizer: nn.Optimizer) -> Profile:
-    """Time training steps on random pictures. The steps change the state's variables."""
-    rng, inputs = np.random.default_rng(0), description.architecture.inputs
-    tables: dict[str, Array] = {
-        x.name: rng.integers(0, 256, (batch, *x.shape), np.uint8) for x in inputs
-    }
-    for name, task in description.named_tasks():
-        tables[TARGETS + name] = task.encode(task.decode(np.zeros((batch, *task.shape))))
-    objective = Supervised(description, Augmentation())
-    executable = Stepper(state, objective, tables, optimizer, batch).compiled.executable
-
-    def measure(steps: int) -> list[KernelTime]:
-        arguments = optimizer.arguments(np.arange(steps), steps, steps)
-        arguments |= {name: np.full(steps, x) for name, x in state.random_arguments(0).items()}
-        return executable.profile(tables, np.tile(np.arange(batch), steps), arguments)
-
-    first = sum(kernel.seconds for kernel in measure(1))
-    kernels = measure(int(np.clip(_PROFILED_SECONDS / max(first, 1e-9), 2, _MOST_PROFILED_STEPS)))
-    seconds = sum(kernel.seconds for kernel in kernels)
-    cells = [
-        [x.layer, x.kernel, f"{x.seconds * 1e6:,.1f}", f"{x.seconds / seconds:.1%}", _rate(x)]
-        for x in kernels
-    ]
-    whole = KernelTime("", "", seconds, sum(kernel.flops for kernel in kernels))
-    result = Profile.of(
-        [["layer", "kernel", "µs", "share", "GFLOP/s"], *cells],
-        f"a step of {batch} samples takes {seconds * 1e3:.3f} ms, at {_rate(whole) or 0} GFLOP/s",
-        text_columns=2,
-    )
-    result.kernels, result.seconds = kernels, seconds
-    return result
-
-
 def _multiply_adds(node: Value) -> int:
     if isinstance(node.op, products.Conv | products.MatMul) and node.batched:
         return node.size // node.shape[-1] * node.inputs[1].size
@@ -127,7 +79,3 @@ def _multiply_adds(node: Value) -> int:
 
 def _sizes(shape: Shape) -> str:
     return "×".join(map(str, shape))
-
-
-def _rate(kernel: KernelTime) -> str:
-    return f"{kernel.flops / kernel.seconds / 1e9:.0f}" if kernel.flops and kernel.seconds else ""

@@ -16,6 +16,7 @@ from convolt.backends.cpu.runtime.team import shared_team
 from convolt.backends.cpu.target import Target
 from convolt.backends.device import Arrays, Executable, KernelTime, require_layout
 from convolt.graph import Array, Program
+from convolt.machine import available_cores
 
 
 @dataclass
@@ -37,7 +38,7 @@ class CpuExecutable(Executable):
     ) -> None:
         super().__init__(program, batch)
         self._plan, self._variables, self._threads = plan, variables, threads
-        self._revision = -1
+        self._target, self._revision = target, -1
         self._library = native.Library(plan.code, target)
         self._arena = Arena(plan, threads)
         self._batch_size = np.zeros(1, np.float32)
@@ -96,6 +97,11 @@ class CpuExecutable(Executable):
         shared_team(self._threads).run(self._address)
         if self._plan.spans:
             self._arena.check_guards()
+
+    def peak_flops(self) -> float:
+        from convolt.backends.cpu.peak import multiply_add_peak
+
+        return multiply_add_peak(self._target) * min(self._threads, available_cores())
 
     def profile(
         self, tables: Arrays, order: Array, arguments: Arrays | None = None
