@@ -35,15 +35,15 @@ def test_cross_entropy_is_a_weighted_mean_over_the_labelled_pixels(smoothing, ta
 
 
 def test_dice_leaves_ignored_pixels_out(tables, run):
-    expected = []
-    for x, y in zip(tables["x"], tables["y"], strict=True):
+    def expected(x, y, spare=1):
         shares, wanted = shares_of(x[y != 255]), np.eye(3)[y[y != 255]]
-        expected.append(
-            1 - np.mean((2 * (shares * wanted).sum(0) + 1) / ((shares + wanted).sum(0) + 1))
-        )
-    losses = nn.Dice(), nn.PixelCrossEntropy(), nn.PixelCrossEntropy(dice=2)
-    dice, plain, both = run(map(losses_of, losses), **tables)
-    np.testing.assert_allclose(dice, expected, 1e-6)
+        both, total = (shares * wanted).sum(0), (shares + wanted).sum(0)
+        return 1 - np.mean((2 * both + spare) / (total + spare))
+
+    losses = nn.Dice(), nn.Dice().reported(), nn.PixelCrossEntropy(), nn.PixelCrossEntropy(dice=2)
+    dice, alone, plain, both = run(map(losses_of, losses), **tables)
+    assert dice.mean() == pytest.approx(expected(**tables, spare=len(dice)))
+    np.testing.assert_allclose(alone, list(map(expected, tables["x"], tables["y"])), 1e-6)
     np.testing.assert_allclose(both, plain + 2 * dice)
 
 

@@ -44,14 +44,27 @@ class PixelLoss(Loss):
 
 @dataclass(frozen=True)
 class Dice(PixelLoss):
-    """One less the soft Dice score of each picture, averaged over the classes.
+    """One less the soft Dice score of the batch's pixels, averaged over the classes.
 
-    One pixel is added above and below the line, so a class that is rightly absent scores 1.
+    One pixel a picture is added above and below the line, so a rightly absent class scores 1.
+
+    Args:
+        by_picture: score each picture alone. This teaches a network to omit rare classes.
     """
+
+    _: KW_ONLY
+    by_picture: bool = False
+
+    def __post_init__(self) -> None:
+        self.check(by_picture=flag)
+
+    def reported(self) -> Loss:
+        return replace(self, by_picture=True)
 
     def forward(self, outputs: Value, targets: Value) -> Value:
         shares = softmax(outputs, 1) * reduce_sum(targets, 1, keepdims=True)
-        return 1 - (2 * reduce_sum(shares * targets, 2) + 1) / (reduce_sum(shares + targets, 2) + 1)
+        both, total = reduce_sum(shares * targets, 2), reduce_sum(shares + targets, 2)
+        return 1 - (2 * both + 1) / ((total if self.by_picture else reduce_mean(total, 0)) + 1)
 
 
 @dataclass(frozen=True)
@@ -88,5 +101,6 @@ class PixelCrossEntropy(PixelLoss):
         count = reduce_sum(targets * factors, (1, 2))
         losses = total / graph.maximum(count if self.by_picture else reduce_mean(count), _TINY)
         if self.dice:
-            losses += reduce_mean(Dice().forward(outputs, targets), 1) * self.dice
+            dice = Dice(by_picture=self.by_picture).forward(outputs, targets)
+            losses += reduce_mean(dice, 1) * self.dice
         return losses
