@@ -64,9 +64,9 @@ def test_white_is_not_taken_for_unlabelled_in_silence():
             method(X, 255 * (Y == 1))
 
 
-@pytest.mark.parametrize("size", [(5, 3), (16, 32), (45, 83), (100, 17)])
+@pytest.mark.parametrize("size", [(5, 3), (16, 32), (145, 283), (300, 17)])
 def test_tiles_give_what_the_whole_picture_would(monkeypatch, size):
-    monkeypatch.setattr(tiles, "_LARGEST_TILE", 32)
+    monkeypatch.setattr(tiles, "_TILE", 128)
     picture = RNG.integers(0, 256, (*size, 1), np.uint8)
     tiled, whole = (
         Model([Conv(2, 3, padding="same")], shape, task="segmentation", resize=ResizeRule("tile"))

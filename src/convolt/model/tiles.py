@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -17,7 +17,8 @@ from convolt.graph.shapes import Reduce
 from convolt.graph.value import ancestors
 from convolt.tasks.task import Blocks
 
-_LARGEST_TILE, _OVERLAP = 512, 64
+_TILE, _LARGE_PICTURE = 256, 2**22
+"""The side of a tile. It doubles for a picture of more pixels, or where that saves much work."""
 
 
 class _Axis(NamedTuple):
@@ -26,15 +27,6 @@ class _Axis(NamedTuple):
     length: int
     tile: int
     overlap: int
-
-    @classmethod
-    def of(cls, length: int, side: int, grows: bool) -> _Axis:
-        """A tile is a whole number of inputs long, so that few sizes need compiling."""
-        if not grows:
-            return cls(length, side, side // 2)
-        tiles = range(side, max(side, _LARGEST_TILE) + 1, side)
-        axes = (cls(length, tile, min(_OVERLAP, tile // 2)) for tile in tiles)
-        return min(axes, key=lambda axis: len(axis.starts) * (axis.tile + axis.overlap))
 
     @property
     def starts(self) -> range:
@@ -60,8 +52,7 @@ def tiled(
     *sides, channels = architecture.inputs[0].shape
     if architecture.structure.output.shape[1:3] != tuple(sides):
         raise ValueError("tiles need a model whose output has the input's height and width")
-    pairs = zip(picture.size, sides, strict=True)
-    down, across = (_Axis.of(*pair, _is_local(architecture)) for pair in pairs)
+    down, across = _axes(picture.size, sides, _is_local(architecture))
     architecture = _for_shape(architecture, (down.tile, across.tile, channels))
     above: dict[int, Array] = {}
     for top in down.starts:
@@ -71,6 +62,21 @@ def tiled(
             tile, beside = across.joined(tile.swapaxes(0, 1), left, beside)
             tile, above[left] = down.joined(tile.swapaxes(0, 1), top, above.get(left))
             yield np.s_[top : top + tile.shape[0], left : left + tile.shape[1]], tile
+
+
+def _axes(size: Shape, sides: Sequence[int], grows: bool) -> list[_Axis]:
+    """Compiling for a size of tile takes as long as a hundred tiles, so there are only three."""
+    pairs = list(zip(size, sides, strict=True))
+    if not grows or all(length <= side for length, side in pairs):
+        return [_Axis(length, side, side // 2) for length, side in pairs]
+
+    def grown(least: int) -> list[_Axis]:
+        tiles = [side * math.ceil(least / side) for side in sides]
+        return [_Axis(length, tile, tile // 8) for length, tile in zip(size, tiles, strict=True)]
+
+    small, large = grown(_TILE), grown(2 * _TILE)
+    work = [math.prod(len(axis.starts) * axis.tile for axis in axes) for axes in (small, large)]
+    return large if math.prod(size) > _LARGE_PICTURE or work[1] < 0.75 * work[0] else small
 
 
 @lru_cache(32)

@@ -140,8 +140,9 @@ class Segmentation(PixelTask):
         return nn.softmax(outputs)
 
     def probabilities(self, outputs: Array) -> Array:
-        powers = np.exp(outputs - outputs.max(axis=-1, keepdims=True))
-        return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
+        planes = np.moveaxis(outputs, -1, 0).copy()  # NumPy is slow along a short last axis.
+        powers = np.exp(planes - planes.max(axis=0))
+        return np.asarray(np.moveaxis(powers / powers.sum(axis=0), 0, -1))
 
     def decode(self, outputs: Array) -> Array:
         return np.asarray(self.values[outputs.argmax(axis=-1)])
