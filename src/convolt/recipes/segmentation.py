@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any, cast
 
 import numpy as np
@@ -28,7 +29,11 @@ ENCODER = "resnet18"
 _CROP, _GRAIN = 128, 16
 """The side of a crop, and what the encoder needs it to be a multiple of."""
 _CROPS_IN_AN_EPOCH, _HELD_CROPS, _MOST_BYTES = 256, 32, 2**30
-_EPOCHS = {"quick": 4, "normal": 10, "best": 80}
+_EPOCHS, _LONG_RUN = {"quick": 4, "normal": 10, "best": 80}, 25
+_RATE, _HEAD_FACTOR, _TRAINED_FACTOR = 3e-3, 10, 0.5
+"""A new head must grow large weights in few steps. Layers that were trained before go gently."""
+_RARE, _MOST_WEIGHT = 0.08, 8
+"""Below this share of the pixels, a class weighs more, or a short run would never predict it."""
 _WARMUP = 0.1
 
 
@@ -67,20 +72,42 @@ class Segmenting(Approach):
         across, down, turns = symmetries(train.pictures, cast(MaskSet, train.answers))
         flip: Any = "both" if across and down else "vertical" if down else across
         square = self.shape[0] == self.shape[1]
+        model, effort = self._model(train, pixels), getattr(self.options, "effort", "normal")
+        if self.base and self.options.start is None and effort != "best":
+            _freeze_fine_layers(model)
+        more = min(len(train.classes) / 2, 6) ** 0.2 * (1 if self.base else 1.5)
+        factors = self._factors(model)
         return Recipe(
-            self._model(train, pixels),
-            epochs=_EPOCHS[getattr(self.options, "effort", "normal")],
+            model,
+            epochs=round(_EPOCHS[effort] * more),
             batch_size=8,
-            optimizer=nn.AdamW(weight_decay=0.05, decay_vectors=False),
-            lr=2e-3,
+            optimizer=nn.AdamW(
+                betas=(0.9, 0.99), weight_decay=0.05, decay_vectors=False, lr_multipliers=factors
+            ),
+            lr=_RATE,
             augment=Augmentation(flip=flip, turn=turns and square),
             class_weights=None,
         )
 
+    def _factors(self, model: Model) -> dict[str, float]:
+        """Of the learning rate, for each layer."""
+        known = self.base.architecture.structure.weights if self.base else {}
+        weights = model.architecture.structure.weights
+        factors = {x.layer: _TRAINED_FACTOR for name, x in weights.items() if name in known}
+        if not (
+            self.base
+            and self.options.start is not None
+            and self.base.task.labels == model.task.labels
+        ):
+            factors[model.architecture.head.owner] = _HEAD_FACTOR
+        return {layer: x for layer, x in factors.items() if layer not in model.state.frozen}
+
     def _model(self, train: Part, pixels: PixelFormat) -> Model:
         base, labels = self.base, tuple(train.classes)
         settings: dict[str, Any] = {"seed": self.options.seed, **self.options.placement}
-        loss = nn.PixelCrossEntropy(dice=1)
+        areas = cast(MaskSet, train.answers).areas.sum(axis=0)
+        weights = (_RARE * areas.sum() / areas.clip(1)).clip(1, _MOST_WEIGHT)
+        loss = nn.PixelCrossEntropy(dice=1, class_weights=weights.round(1).tolist())
         normalization = nn.Normalization(*pixel_statistics(train.pictures))
         if base and self.options.start is not None:
             keeps_head = base.task.labels == labels
@@ -99,6 +126,14 @@ class Segmenting(Approach):
         return model
 
 
+def _freeze_fine_layers(model: Model) -> None:
+    """Edges and textures serve as they are, and their layers' gradients cost the most."""
+    activations, least = model.architecture.structure.activations, model.input_shape[0] / 4
+    names = (node.name for node in model.architecture.nodes)
+    if fine := list(takewhile(lambda name: activations[name].shape[1] >= least, names)):
+        model.freeze(*fine)
+
+
 class CropLearner:
     """An epoch is a fixed number of new crops. Once they fill a gigabyte, they come round again."""
 
@@ -115,13 +150,15 @@ class CropLearner:
             masks = cast(MaskSet, part.answers)
             return crops(masks, model.input_shape, model.pixels, count, model.state.seed, **options)
 
+        # Scoring held-back crops takes a program of its own, worth compiling only for a long run.
+        watched = self.held if recipe.epochs > _LONG_RUN else None
         model.fit(
             *cut(self.train, turns * _CROPS_IN_AN_EPOCH),
             rows=np.arange(turns * _CROPS_IN_AN_EPOCH).reshape(turns, -1),
             epochs=recipe.epochs,
             batch_size=recipe.batch_size,
             optimizer=replace(recipe.optimizer, lr=nn.LinearDecay(recipe.lr, warmup=_WARMUP)),
-            validation=cut(self.held, _HELD_CROPS) if self.held else None,
+            validation=cut(watched, _HELD_CROPS) if watched else None,
             augment=recipe.augment,
             checkpoint=checkpoint,
             resume=resume,
