@@ -160,7 +160,7 @@ class Roles:
 
     def _flags(self, usable: list[str]) -> list[str]:
         """Columns of zeros and ones. Two of them among other columns could be anything."""
-        found = [h for h in usable if cells.flags({*self.columns[h], "1"})]
+        found = list(filter(self._is_flag, usable))
         enough = len(found) > 2 or len(found) == len(usable) == 2
         if len(found) == 2 and not enough:
             enough = all(a != b for a, b in zip(*map(self.columns.__getitem__, found), strict=True))
@@ -184,6 +184,10 @@ class Roles:
         measured = list(filter(self._is_measured, headings))
         if self.options.kind in (None, Measurements) and measured == headings:
             return headings
+        # Small counts look like classes, until the user says that the targets are numbers.
+        varied = [h for h in headings if _is_numeric(self.columns[h]) and not self._is_flag(h)]
+        if self.options.kind is Measurements and varied == headings:
+            return headings
         first, *others = (self.columns[heading] for heading in headings)
         named_alike = len({words(heading)[:1] for heading in headings}) == 1
         if (named_alike or len(set(first)) < len(first)) and all(agree(first, c) for c in others):
@@ -195,6 +199,8 @@ class Roles:
             f"--label {_quoted(heading)} ({some(list(dict.fromkeys(self.columns[heading]))[:3])})"
             for heading in headings[:10]
         ]
+        if len(varied) > 1 and self.options.kind in (None, Measurements):
+            choices.append(f"--task regression --label {_quoted(','.join(varied))}")
         if self.folders:
             choices.append("--level 1 for the folders' names")
         raise ValueError(
@@ -205,7 +211,7 @@ class Roles:
     def _is_telling(self, heading: str) -> bool:
         """Whether it says more of a picture than where it is from, and is no mere identifier."""
         column = self.columns[heading]
-        if cells.flags({*column, "1"}) and not says(heading, ("id", "unnamed", "annotator")):
+        if self._is_flag(heading) and not says(heading, ("id", "unnamed", "annotator")):
             return True
         if says(heading, _DESCRIPTIVE_WORDS) or heading in (self.group(), "row", "task"):
             return False
@@ -215,6 +221,9 @@ class Roles:
             return False
         serial = any(all(c == str(n) for n, c in enumerate(column, start)) for start in (0, 1))
         return self._repeats(heading) or (_is_numeric(column) and not serial)
+
+    def _is_flag(self, heading: str) -> bool:
+        return bool(cells.flags({*self.columns[heading], "1"}))
 
     def _repeats(self, heading: str) -> bool:
         column = self.columns[heading]

@@ -66,7 +66,7 @@ def meaning_of(
         codes = codes[(solid > 0) | (pixels > _SPECK * pixels.sum())]
     if coloured or codes.max(initial=0) >= COLOUR:
         return Meaning(_colour_names(codes), "colours", by_colour)
-    phrase = "grey levels" if spread else "class numbers"
+    phrase = "grey levels" if spread or codes.tolist() == [0, 255] else "class numbers"
     several = len(known) > 2 or (len(others) > 1 and not spread)
     if UNLABELLED in codes and several and not (keeps_255 or UNLABELLED in known):
         codes, phrase = codes[codes != UNLABELLED], f"{phrase}, and 255 is unlabelled"
