@@ -53,9 +53,7 @@ THIRTY = [
     Foreign("keras", "NASNetMobile", "keras"),
     Foreign("keras", "ResNet50V2", "keras"),
 ]
-_OTHER_EXPORTER = {"dynamo": ("torchscript", 17), "torchscript": ("dynamo", 18)}
-SWAPPED = [Foreign(*x[:2], *_OTHER_EXPORTER[x.exporter]) for x in THIRTY if x.library != "keras"]
-FRESH = [  # These were first tried when the importer was finished.
+MORE = [
     Foreign("timm", "rexnet_100", "dynamo"),
     Foreign("timm", "tresnet_m", "torchscript", 17),
     Foreign("timm", "hrnet_w18_small", "torchscript", 13),
@@ -67,6 +65,19 @@ FRESH = [  # These were first tried when the importer was finished.
     Foreign("torchvision", "fcn_resnet50", "torchscript", 11),
     Foreign("keras", "ConvNeXtTiny", "keras"),
 ]
+FRESH = [  # These were first tried when the importer was finished.
+    Foreign("timm", "skresnet18", "torchscript", 13),
+    Foreign("timm", "lambda_resnet26t", "torchscript", 17),
+    Foreign("timm", "dpn68", "torchscript", 11),
+    Foreign("timm", "focalnet_tiny_srf", "dynamo"),
+    Foreign("timm", "repvit_m0_9", "dynamo", 20),
+    Foreign("timm", "gcresnext26ts", "torchscript", 17),
+    Foreign("timm", "ese_vovnet19b_dw", "dynamo"),
+    Foreign("timm", "levit_128s", "torchscript", 14),
+    Foreign("torchvision", "swin_t", "torchscript", 17),
+    Foreign("keras", "EfficientNetV2B0", "keras"),
+]
+SETS = {"thirty": THIRTY, "fresh": FRESH, "more": MORE}
 
 
 def torch_module(network: Foreign) -> Any:

@@ -18,8 +18,8 @@ from benchmarks.cases import Case
 from benchmarks.entry import Entry
 from benchmarks.peers import PEERS, Settings
 
-_ENVIRONMENT = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_CPP_MIN_LOG_LEVEL": "3"}
-_ENVIRONMENT |= {"CI": "true", "NNCF_CI": "1"}  # Else OpenVINO and NNCF send reports of their use.
+ENVIRONMENT = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_CPP_MIN_LOG_LEVEL": "3"}
+ENVIRONMENT |= {"CI": "true", "NNCF_CI": "1"}  # Else OpenVINO and NNCF send reports of their use.
 _AVX2 = {"CONVOLT_TARGET": "avx2", "ONEDNN_MAX_CPU_ISA": "avx2", "ATEN_CPU_CAPABILITY": "avx2"}
 
 _entry: Entry
@@ -54,7 +54,7 @@ class Contestant:
 @contextmanager
 def contestant(peer: str, case: Case, settings: Settings, **variables: str) -> Iterator[Contestant]:
     """Start a peer's process, with these environment variables beside its own."""
-    environment = {**_ENVIRONMENT, **PEERS[peer].environment, **(_AVX2 if settings.avx2 else {})}
+    environment = {**ENVIRONMENT, **PEERS[peer].environment, **(_AVX2 if settings.avx2 else {})}
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         with mock.patch.dict(os.environ, environment | variables):
             process = psutil.Process(pool.submit(_enter, peer, case, settings).result())
