@@ -79,7 +79,9 @@ def link(program: ScheduledProgram, threads: int = 1) -> Plan:
             )
             flops = call.kernel.flops.at(program.batch * (band.lines if band else 1))
             descriptions.append((call.label, call.kernel.title, flops))
-        launch_rows.append((launch.shards, launch.chunk, launch.tasks, first, len(calls)))
+        # Where shards keep sums, their number must not depend on the threads.
+        fill = 1 if launch.shard_strides else launch.chunk
+        launch_rows.append((launch.shards, launch.chunk, launch.tasks, first, len(calls), fill))
 
     # LLVM assembles the first modules while Python still writes the later ones.
     texts = module_texts((f"kernel{n}", x.emit(program.target)) for x, n in functions.items())

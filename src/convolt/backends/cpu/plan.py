@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 class LaunchField(IntEnum):
     SHARDS, CHUNK, TASKS, FIRST_CALL, END_CALL = range(5)
+    FILL = 5  # A short batch gets fewer shards, so that each has about so many samples.
 
 
 class CallField(IntEnum):

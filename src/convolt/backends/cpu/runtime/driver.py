@@ -110,7 +110,7 @@ class _Thread(Emitter):
     def _launch(self, run: _Record, launch: _Record) -> None:
         team, threads = self.team, self.team[TeamField.THREADS]
         tasks = launch[LaunchField.TASKS].at_most(threads * _TASKS_PER_THREAD)
-        jobs = self.index(shards_used(run[RunField.COUNT], launch[LaunchField.SHARDS]) * tasks)
+        jobs = self.index(shards_used(run[RunField.COUNT], self._shards(run, launch)) * tasks)
         alone = jobs.equals(1) | threads.equals(1)
         with self.when(alone), self.loop(jobs) as job:
             self._job(run, launch, 0, self.index(job), tasks)
@@ -129,6 +129,11 @@ class _Thread(Emitter):
                 self._wake(thread)
             self._work(0)
             self._wait(0, lambda: team.peek(TeamField.UNFINISHED).equals(0))
+
+    def _shards(self, run: _Record, launch: _Record) -> Register:
+        threads = self.team[TeamField.THREADS]
+        rounds = ceil_div(run[RunField.COUNT], launch[LaunchField.FILL] * threads)
+        return self.index(rounds * threads).at_most(launch[LaunchField.SHARDS])
 
     def _work(self, thread: Index) -> None:
         """Claim jobs until none is left. A launch cannot end while a job of it is claimed."""
@@ -160,7 +165,7 @@ class _Thread(Emitter):
     ) -> None:
         shard = job // tasks
         task = job - shard * tasks
-        per_shard = ceil_div(run[RunField.COUNT], launch[LaunchField.SHARDS])
+        per_shard = ceil_div(run[RunField.COUNT], self._shards(run, launch))
         start = shard * per_shard
         stop = (start + per_shard).at_most(run[RunField.COUNT])
         bases = _Record(run[RunField.BASES])
