@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from convolt import Model, graph
+from convolt import Model, build
 from convolt.nn import (
     AvgPool,
     BatchNorm,
@@ -21,9 +21,8 @@ from convolt.nn import (
     Layer,
     MaxPool,
     Residual,
-    trace,
 )
-from convolt.zoo import ARCHITECTURES, small
+from convolt.zoo import ARCHITECTURES, dinov2, small
 
 Array: TypeAlias = NDArray[Any]
 
@@ -35,19 +34,27 @@ class Case:
     input_shape: tuple[int, ...]
     batch: int
 
+    def model(self, **options: Any) -> Model:
+        """One with no list of layers is built by its name."""
+        if self.layers:
+            return Model(self.layers, self.input_shape, **options)
+        return build(self.name, self.input_shape, **options)
+
     def data(self, count: int, pixels: bool) -> tuple[Array, Array]:
         """Random pictures, as `uint8` pixels or as float32, and their labels."""
-        classes = trace(self.layers, graph.rows("x", self.input_shape)).output.size
+        *pixels_each, classes = self.model().output_shape
         random = np.random.default_rng(0)
         x = random.integers(256, size=(count, *self.input_shape), dtype=np.uint8)
-        return x if pixels else x / np.float32(255), random.integers(classes, size=count)
+        return x if pixels else x / np.float32(255), random.integers(
+            classes, size=(count, *pixels_each)
+        )
 
     def flops(self, training: bool) -> float:
         """The operations of a step's products by the direct algorithm, padding taps included.
 
         Training does each product three times, but needs no gradient for the pictures.
         """
-        rows = Model(self.layers, self.input_shape).summary().rows
+        rows = self.model().summary().rows
         first, *others = (2.0 * self.batch * row.multiply_adds for row in rows)
         return 2 * first + 3 * sum(others) if training else first + sum(others)
 
@@ -130,6 +137,8 @@ CASES = {
             _ready_made(name, 32)
             for name in ("resnet18", "resnet50", "mobilenetv3_large_100", "efficientnet_b0")
         ),
+        Case("dinov2_small", [*dinov2.small()[:-1], Dense(10)], (224, 224, 3), 8),
+        Case("unet", (), (128, 128, 3), 16),
         Case("lenet-tanh", _LENET, _MNIST, 64),
         Case("odd-channels", [*_pooled(17, 33, 67), Dense(7)], (45, 45, 3), 50),
         Case("non-square", _WIDE, (40, 100, 1), 32),

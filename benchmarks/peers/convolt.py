@@ -6,18 +6,14 @@ from collections.abc import Callable
 
 from benchmarks.cases import Array, Case
 from benchmarks.peers import ADAMW_RATE, SGD_RATE, Library, Settings
-from convolt import SGD, AdamW, Model
+from convolt import SGD, AdamW
 
 
 class Convolt(Library):
     def __init__(self, case: Case, settings: Settings, variant: str) -> None:
         super().__init__(case, settings, variant)
-        self.model = Model(
-            case.layers,
-            case.input_shape,
-            device=settings.device,
-            threads=settings.threads,
-            precision=settings.precision,
+        self.model = case.model(
+            device=settings.device, threads=settings.threads, precision=settings.precision
         )
 
     def fit(self, x: Array, y: Array, epochs: int) -> None:

@@ -10,6 +10,7 @@ from torch import Tensor
 from benchmarks.cases import Array, Case
 from benchmarks.peers import ADAMW_RATE, SGD_RATE, Library, Settings
 from benchmarks.peers.torch_layers import TorchTranslation
+from benchmarks.peers.torch_unet import UNet
 from convolt.zoo import PRETRAINED
 
 
@@ -17,7 +18,11 @@ def network(case: Case) -> torch.nn.Module:
     if case.name in PRETRAINED:
         import timm
 
+        if case.name == "dinov2_small":
+            return timm.create_model("vit_small_patch14_dinov2", img_size=224, num_classes=10)
         return timm.create_model(case.name)
+    if case.name == "unet":
+        return UNet(classes=2)
     return TorchTranslation(case.layers, case.input_shape).module
 
 

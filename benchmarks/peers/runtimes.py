@@ -2,28 +2,35 @@
 
 from __future__ import annotations
 
+import shutil
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.cases import Array, Case
 from benchmarks.peers import Library
-from convolt import Model
+from convolt.storage import replacing
 
 
 def _export(case: Case, path: Path, by_pytorch: bool) -> None:
     if not by_pytorch:
-        Model(case.layers, case.input_shape).export(path)
+        case.model().export(path)
         return
-    import torch
+    # Several peers run the same file, and PyTorch takes long to make it.
+    name = f"convolt-{case.name}-{case.batch}-torch-{metadata.version('torch')}.onnx"
+    if not (kept := Path(tempfile.gettempdir(), name)).exists():
+        import torch
 
-    from benchmarks.peers.pytorch import network
+        from benchmarks.peers.pytorch import network
 
-    example = torch.zeros(case.batch, *case.input_shape).movedim(-1, 1).contiguous()
-    torch.onnx.export(network(case).eval(), (example,), path, dynamo=False)
+        example = torch.zeros(case.batch, *case.input_shape).movedim(-1, 1).contiguous()
+        with replacing(kept) as new:
+            torch.onnx.export(network(case).eval(), (example,), new, dynamo=False)
+    shutil.copyfile(kept, path)
 
 
 class _Runtime(Library):

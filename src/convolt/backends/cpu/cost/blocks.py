@@ -20,6 +20,7 @@ from convolt.backends.cpu.ir.contraction import (
 )
 from convolt.backends.cpu.ir.elements import FLOAT32_DOT, Dot
 from convolt.backends.cpu.ir.sizes import ceil_div, next_power_of_two
+from convolt.backends.cpu.kernels.base import LINE_BYTES
 from convolt.backends.cpu.target import Target
 
 _QUANTIZED_BLOCK = 512
@@ -38,6 +39,8 @@ def blocking(product: Contraction, samples: int, target: Target) -> Blocking:
     rows = (axis.size.at(samples) for axis in product.rows)
     tiles = math.prod(map(ceil_div, rows, tile.row_steps(product)))
     most_tiles = ceil_div(96 if streams else 48, tile.lines * tile.height)
+    if product.depthwise and tile.width * FLOAT32_DOT.operand_bytes < LINE_BYTES:
+        most_tiles = 1  # The next panel reads the rest of the same cache lines.
     return Blocking(
         product,
         dot,
