@@ -238,3 +238,25 @@ def test_the_docs_list_the_operators():
     *general, constant = (re.findall(r"`(\w+)`", row) for row in rows)
     assert {name for row in general for name in row} == OPERATORS.keys()
     assert set(constant) == FOLDED - OPERATORS.keys()
+
+
+def test_heads_whose_scores_are_added_are_all_renewed(path):
+    body = """
+        a = Conv(x, w)  b = Relu(a)  low = Conv(b, u)  c = Conv(b, v)  d = Relu(c)
+        high = Conv(d, t)  y = Add(low, high)
+    """
+    shapes = {"w": (4, 3, 1, 1), "u": (4, 4, 1, 1), "v": (4, 4, 1, 1), "t": (4, 4, 1, 1)}
+    model = convolt.load(written(path, body, **shapes))
+    tuned = model.with_head(2)
+    assert tuned(FLOATS).shape == (5, 8, 8, 2)
+    assert sum(np.array_equal(x, model.weights[name]) for name, x in tuned.weights.items()) == 2
+
+
+@pytest.mark.parametrize(("last", "added"), [("HardSwish(a)", 1), ("Add(a, a)", 1), ("Relu(a)", 0)])
+def test_a_backbone_gains_a_head_and_loses_no_layer(path, last, added):
+    body = f"a = Conv(x, w)  b = {last}  c = GlobalAveragePool(b)  y = Flatten(c)"
+    model = convolt.load(written(path, body, w=(64, 3, 1, 1)))
+    np.testing.assert_allclose(model(FLOATS), answers(path, first(FLOATS)), 1e-4, 1e-6)
+    assert (model.classes is None) == added
+    shapes = [x.shape for x in model.with_head(2).weights.values()]
+    assert shapes == ([(1, 1, 3, 64), (64, 2), (2,)] if added else [(1, 1, 3, 2)])

@@ -13,6 +13,7 @@ from convolt.display.terminal import progress, say, show, show_table
 
 
 @with_reading
+@options.with_importing
 def evaluate(
     name: options.ModelName,
     data: options.Data,
@@ -25,12 +26,13 @@ def evaluate(
     device: options.Device = "cpu",
     *,
     reading: Reading,
+    importing: options.Importing,
 ) -> None:
     """Score a model on the test part of DATA, or on all that it has not learned from."""
     from convolt.report.scoring import score
 
     options.require_outputs(report, inputs=[name, data])
-    model = options.open_model(name, device, threads)
+    model = options.open_model(name, device, threads, **importing)
     with progress("Reading pictures") as advance:
         scored = score(
             model,

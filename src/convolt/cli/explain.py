@@ -11,6 +11,7 @@ from convolt.cli import options
 from convolt.display.terminal import say
 
 
+@options.with_importing
 def explain(
     name: options.ModelName,
     picture: Annotated[Path, typer.Argument(metavar="PICTURE", help="The picture to explain.")],
@@ -29,12 +30,14 @@ def explain(
     ] = None,
     threads: options.Threads = None,
     device: options.Device = "cpu",
+    *,
+    importing: options.Importing,
 ) -> None:
     """Draw where in a picture the model found its evidence (Grad-CAM)."""
     from convolt.report import plots
 
     options.require_outputs(output, features, inputs=[name, picture])
-    model = options.open_model(name, device, threads)
+    model = options.open_model(name, device, threads, **importing)
     plots.heat_map(model, picture, label, layer).save(output)
     say(f"Wrote {output}")
     if features:

@@ -82,6 +82,17 @@ def open_model(
     return pretrained(known, device=device, threads=threads)
 
 
+def imported(start: Path | None, importing: Importing) -> Model | None:
+    """The model to fine-tune, if it is an ONNX file. `--size` has a meaning without one too."""
+    from convolt.model.onnx_file import is_onnx
+
+    if start and start.is_file() and is_onnx(start):
+        return open_model(str(start), "cpu", None, **importing)
+    for name in importing.keys() - {"size"}:
+        raise ValueError(f"--{name} is for --from FILE.onnx")
+    return None
+
+
 def _loaded(
     path: str,
     device: str,

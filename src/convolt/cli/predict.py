@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _WIDEST_LABEL = 28
 
 
+@options.with_importing
 def predict(
     name: options.ModelName,
     paths: Annotated[
@@ -51,6 +52,8 @@ def predict(
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, for a spreadsheet.")] = False,
     threads: options.Threads = None,
     device: options.Device = "cpu",
+    *,
+    importing: options.Importing,
 ) -> None:
     """Give each picture's class, labels, numbers or mask."""
     from convolt.data.files import find_pictures
@@ -64,7 +67,7 @@ def predict(
         raise typer.BadParameter("choose --json or --csv, not both")
     if overlays and not output:
         raise typer.BadParameter("--overlays needs -o FOLDER")
-    model = options.open_model(name, device, threads)
+    model = options.open_model(name, device, threads, **importing)
     task, least = task_with_names(model), min_confidence or 0
     if not issubclass(task.gives, Ranked):
         if top > 1 or least or sort_into:

@@ -26,6 +26,7 @@ def _option(metavar: str, text: str, *names: str) -> Any:
 
 
 @with_reading
+@options.with_importing
 def train(
     data: options.Data,
     output: Annotated[
@@ -36,7 +37,7 @@ def train(
     ] = None,
     scratch: Annotated[bool, typer.Option("--scratch", help="Use no pretrained weights.")] = False,
     start: Annotated[
-        Path | None, _option("MODEL", "Fine-tune an earlier model, for any classes.", "--from")
+        Path | None, _option("MODEL", "Fine-tune a model or ONNX file, for any classes.", "--from")
     ] = None,
     weights: Annotated[
         Path | None, _option("FILE", "A local copy of the pretrained weights.")
@@ -73,6 +74,7 @@ def train(
     precision: Annotated[str, _option("NAME", "On a GPU: float32, tf32 or bfloat16.")] = "float32",
     *,
     reading: Reading,
+    importing: options.Importing,
 ) -> None:
     """Train a model. What is not given is chosen from the data."""
     from convolt.recipes import Job, Options, claimed
@@ -81,12 +83,13 @@ def train(
     if not (output or preview):
         raise ValueError("say where to save the model: -o model.safetensors")
     options.require_outputs(output, preview, report, inputs=[data, start, weights])
+    imported = options.imported(start, importing)
     wishes = Options(
         arch=arch,
         scratch=scratch,
-        start=start,
+        start=imported or start,
         weights=weights,
-        size=options.parse_size(size) if size else None,
+        size=options.parse_size(size) if size and not imported else None,
         epochs=epochs,
         batch_size=batch_size,
         lr=lr,

@@ -213,7 +213,8 @@ class Contents:
         options = {"seed": self.state.seed, **self.state.engine.options, **options}
         architecture = description.architecture
         state, structure = new_state(architecture, **options), architecture.structure
-        renewed = architecture.downstream(fresh)
+        is_head = fresh and fresh == architecture.head.owner
+        renewed = architecture.downstream(*architecture.heads if is_head else [fresh])
 
         def kept(names: Iterable[str]) -> list[str]:
             return [name for name in names if name.partition(".")[0] not in renewed]

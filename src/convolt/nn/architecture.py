@@ -106,20 +106,36 @@ class Architecture(Component):
                 wanted.update(node.sources)
         raise ValueError("the model has no head: none of its own layers is a Dense or a Conv")
 
-    def downstream(self, owner: str) -> set[str]:
-        """The owners of the weights of a layer, and of all that its output flows into."""
+    @property
+    def heads(self) -> set[str]:
+        """The owners of the head, and of any others whose scores are added to its, as in an FCN."""
+        (name, source), trace, head = self.outputs[0], self.structure, self.head
+        wanted, found = {source}, {head.owner}
+        products = {x.owner for x in self.nodes if isinstance(x.layer, Dense | Conv)}
+        for node in (x for x in reversed(self.nodes) if x.name in wanted):
+            if node.owner not in products | {head.owner}:
+                wanted.update(node.sources)
+            elif trace.activations[node.name].shape[-1] == trace.outputs[name].shape[-1]:
+                is_last = self.downstream(node.owner) & products == {node.owner}
+                found.update([node.owner] * is_last)
+        return found
+
+    def downstream(self, *owners: str) -> set[str]:
+        """The owners of the weights of these layers, and of all that their outputs flow into."""
         reached: dict[str, str] = {}
         for node in self.nodes:
-            if node.owner == owner or not reached.keys().isdisjoint(node.sources):
+            if node.owner in owners or not reached.keys().isdisjoint(node.sources):
                 reached[node.name] = node.owner
         return set(reached.values())
 
     def with_head(self, outputs: int) -> Self:
-        head = self.head
-        old = Dense(1, name=head.layer.name) if isinstance(head.layer, NoHead) else head.layer
-        size: dict[str, Any] = {"units" if isinstance(old, Dense) else "filters": outputs}
-        layer = replace(old, **size)
-        nodes = (replace(x, layer=layer) if x.owner == head.owner else x for x in self.nodes)
+        def resized(layer: Layer) -> Layer:
+            old = Dense(1, name=layer.name) if isinstance(layer, NoHead) else layer
+            size: dict[str, Any] = {"units" if isinstance(old, Dense) else "filters": outputs}
+            return replace(old, **size)
+
+        heads = self.heads
+        nodes = (replace(x, layer=resized(x.layer)) if x.owner in heads else x for x in self.nodes)
         return replace(self, nodes=tuple(nodes))
 
     def slice(self, start: int | str | None, stop: int | str | None) -> Self:

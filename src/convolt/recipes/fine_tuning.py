@@ -42,6 +42,7 @@ class FineTuning(Approach):
         else:
             self.base = _earlier(options.start)
             self.base.description.require_one_picture()
+            self.base.architecture.inputs[0].require_normalization()
             self.rule = self.base.resize
             self.description = "Fine-tuning the earlier model"
             if survey.channels > self.base.input_shape[-1] == 1:

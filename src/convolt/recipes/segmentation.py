@@ -47,6 +47,7 @@ class Segmenting(Approach):
         if options.start is not None:
             self.base = options.start if isinstance(options.start, Model) else load(options.start)
             self.base.description.require_one_picture()
+            self.base.architecture.inputs[0].require_normalization()
             if isinstance(self.base.task, Segmentation):
                 self.shape, self.fingerprints = (
                     self.base.input_shape,

@@ -11,7 +11,8 @@ from convolt import nn
 from convolt.graph import Shape
 from convolt.interchange.onnx.steps import Start, Step
 from convolt.interchange.onnx.tensors import Batch, Tensor
-from convolt.nn.arithmetic import Elementwise, MatrixProduct, Softmax
+from convolt.nn.activations import is_rectifier
+from convolt.nn.arithmetic import Elementwise, MatrixProduct, Reduction, Softmax
 from convolt.nn.inputs import sample_shape
 
 LAYOUTS = {"nchw": (2, 3, 1), "nhwc": (1, 2, 3)}
@@ -19,6 +20,7 @@ LAYOUTS = {"nchw": (2, 3, 1), "nhwc": (1, 2, 3)}
 _ON_PICTURES = r"Conv.*|.*Pool"
 _KEEP_AXES = "Add|Cast|Clip|Concat|Div|Gather|Identity|Mul|Pad|Resize|Slice|Split|Sub"
 _MOST_CHANNELS = 4
+_FEWEST_FEATURES = 64
 
 
 def entrance(
@@ -88,11 +90,30 @@ def without_probabilities(end: Step, scores: bool | None) -> tuple[Step, str | N
         return last.sources[0].reshaped(end.sizes), None
     if last.layer == nn.Activation("sigmoid"):
         return last.sources[0].reshaped(end.sizes), "binary_cross_entropy"
+    if scores is None and _gives_features(end):
+        return Step(nn.NoHead(), end), "mean_squared_error"
     if not _follows_softmax(end):
         return end, None
     if scores:  # The softmax of their logarithms gives probabilities back.
         return Step(Elementwise("log"), Step(Elementwise("maximum", numbers=(1e-30,)), end)), None
     return end, "mean_squared_error"
+
+
+def _gives_features(end: Step) -> bool:
+    """Whether it is a backbone's output, to which a head must be added.
+
+    Scores come straight from a product, or else from a convolution, a ReLU and a pool (SqueezeNet).
+    """
+    last, pooled = end.unshaped, False
+    while isinstance(last.layer, nn.GlobalAvgPool | nn.GlobalMaxPool | nn.AvgPool | Reduction):
+        last, pooled = last.sources[0].unshaped, True
+    if len(end.sizes) > 1 or end.sizes[0] < _FEWEST_FEATURES or not end.learned:
+        return False
+    if isinstance(last.layer, nn.Activation):
+        is_convolution = isinstance(last.sources[0].layer, nn.Conv)
+        squeezed = pooled and is_convolution and last.layer == nn.Activation("relu")
+        return is_rectifier(last.layer.function) and not squeezed
+    return isinstance(last.layer, nn.LayerNorm) or (pooled and len(last.sources) > 1)
 
 
 def _follows_softmax(end: Step) -> bool:

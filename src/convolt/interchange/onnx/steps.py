@@ -126,7 +126,7 @@ def _unfold(steps: Sequence[Step]) -> None:
     """Any convolution with a bias may hold a batch norm, but for heads: no product follows them."""
     inner: set[Step] = set()
     for step in reversed(steps):
-        if step in inner or isinstance(step.layer, _PRODUCTS):
+        if step in inner or isinstance(step.layer, (*_PRODUCTS, nn.NoHead)):
             inner.update(step.sources)
         if step in inner and type(step.layer) is nn.Conv and step.layer.bias:
             step.layer = ScaledConv(**vars(step.layer))
