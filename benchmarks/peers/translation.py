@@ -21,7 +21,7 @@ class Translation(ABC):
         self._pending = iter(self.trace.layers.values())
 
     def network(self) -> Any:
-        return self._next(sum(traced.depth == 0 for traced in self.trace.layers.values()))
+        return self._next(sum("." not in name for name in self.trace.layers))
 
     def _next(self, count: int) -> Any:
         """A trace lists a block just before what it holds."""
