@@ -13,6 +13,7 @@ from convolt import nn
 from convolt.data import Augmentation, Part, PixelFormat, ResizeRule, Survey, pixel_statistics
 from convolt.data.fingerprints import Fingerprints
 from convolt.data.masks.targets import MaskSet
+from convolt.graph import Array
 from convolt.model import Model, load
 from convolt.model.description import Description
 from convolt.model.experience import Experience
@@ -33,7 +34,6 @@ _EPOCHS, _LONG_RUN = {"quick": 4, "normal": 10, "best": 80}, 25
 _RATE, _HEAD_FACTOR, _TRAINED_FACTOR = 3e-3, 10, 0.5
 """A new head must grow large weights in few steps. Layers that were trained before go gently."""
 _RARE, _MOST_WEIGHT = 0.08, 8
-"""Below this share of the pixels, a class weighs more, or a short run would never predict it."""
 _WARMUP = 0.1
 
 
@@ -106,9 +106,8 @@ class Segmenting(Approach):
     def _model(self, train: Part, pixels: PixelFormat) -> Model:
         base, labels = self.base, tuple(train.classes)
         settings: dict[str, Any] = {"seed": self.options.seed, **self.options.placement}
-        areas = cast(MaskSet, train.answers).areas.sum(axis=0)
-        weights = (_RARE * areas.sum() / areas.clip(1)).clip(1, _MOST_WEIGHT)
-        loss = nn.PixelCrossEntropy(dice=1, class_weights=weights.round(1).tolist())
+        weights = _class_weights(cast(MaskSet, train.answers).areas.sum(axis=0))
+        loss = nn.PixelCrossEntropy(dice=1, class_weights=weights)
         normalization = nn.Normalization(*pixel_statistics(train.pictures))
         if base and self.options.start is not None:
             keeps_head = base.task.labels == labels
@@ -125,6 +124,19 @@ class Segmenting(Approach):
             model = build("unet", self.shape, labels, encoder=base, loss=loss, **settings)
         model.resize, model.pixels, model.normalization = self.rule, pixels, normalization
         return model
+
+
+def _class_weights(areas: Array) -> list[float]:
+    """The Dice loss keeps one rare class alive. Among many, a short run would never predict it."""
+    most = min(len(areas) - 1, _MOST_WEIGHT)
+    return list((_RARE * areas.sum() / areas.clip(1)).clip(1, most).round(1))
+
+
+def _temper_class_weights(model: Model) -> None:
+    """Weighted classes come out too large. Undoing half of the weight gave the best overlap."""
+    bias = f"{model.architecture.head.owner}.bias"
+    if bias in model.weights:
+        model.set_weights({bias: model.weights[bias] - np.log(model.loss.class_weights) / 2})
 
 
 def _freeze_fine_layers(model: Model) -> None:
@@ -165,6 +177,7 @@ class CropLearner:
             resume=resume,
             progress=self.shown,
         )
+        _temper_class_weights(model)
         return model.evaluate(**self.held.originals) if self.held else None
 
     def finished(self) -> Model:
