@@ -29,6 +29,7 @@ from convolt.cli import (
     summary,
     train,
 )
+from convolt.data.formats import MAX_PIXELS
 from convolt.display.terminal import complain, say
 from convolt.display.text import Lines, lines
 
@@ -70,6 +71,10 @@ def _before_any_command(
     ] = False,
 ) -> None:
     """Train and run convolutional networks on machine code made for your processor."""
+    from PIL import Image
+
+    # Pillow's JPEG reader has a lower limit of its own, which only a whole program may raise.
+    Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

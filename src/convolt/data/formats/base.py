@@ -7,10 +7,10 @@ from abc import ABC, abstractmethod
 import numpy as np
 from PIL import Image
 
+from convolt.data.formats import MAX_PIXELS
 from convolt.data.memory import blocks
 from convolt.graph import Array
 
-MAX_PIXELS = 256_000_000
 MAX_BYTES = 8 * MAX_PIXELS
 
 FIRST_FRAME = "Only the first page, slice or frame is read of files that have several"
