@@ -104,6 +104,16 @@ def test_among_several_classes_255_is_unlabelled(pairs):
         open_dataset(folder, unlabelled=7)
 
 
+@pytest.mark.parametrize(
+    ("values", "options"),
+    [([0, 1, 2, 255], {}), ([*COLOURS, [255] * 3], {"unlabelled": "#ffffff"})],
+)
+def test_thin_scribbles_are_no_blur(pairs, values, options):
+    places = np.full((24, 32), -1)
+    places[3, 2:20], places[5:20, 9], places[22] = 0, 1, 2
+    assert_array_equal(read(pairs(np.uint8(values)[places]), **options)[1][0], places)
+
+
 def numbered(count, pieces=1):
     mask = np.zeros((24, 32), np.uint16)
     for number, piece in np.ndindex(count, pieces):

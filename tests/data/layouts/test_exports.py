@@ -175,6 +175,14 @@ def test_flags_beside_a_measurement_are_two_readings(fill, write):
     assert open_dataset(path, task="multilabel").classes == ["eyes", "face", "near"]
 
 
+def test_small_counts_are_measurements_once_the_task_says_so(fill, write):
+    fill(".", count=6)
+    path = write("a.csv", "file,red,white", *(f"{n}.png,{n % 3},{n // 2}" for n in range(6)))
+    with pytest.raises(ValueError, match="--task regression --label 'red,white'"):
+        open_dataset(path)
+    assert open_dataset(path, task="regression").classes == ["red", "white"]
+
+
 def test_a_list_for_training_and_validation_together_is_for_training(fill, write, rows):
     fill("img")
     write("list.txt", "0.png a", "1.png b"), write("trainval.txt", "0.png a")

@@ -43,9 +43,8 @@ def meaning_of(
     if len(known) > 2:
         kind = kind or "classes"
 
-    lossy = any(is_lossy(mask.file) for mask in masks)
-    edges = np.count_nonzero(solid < pixels / 4)
-    blurred = (lossy or edges >= max(3, len(codes) / 2)) and codes.max(initial=0) >= 64
+    lossy = any(is_lossy(mask.file) for mask in masks) and codes.max(initial=0) >= 64
+    blurred = lossy or _are_blends(codes, solid < pixels / 4)
     if blurred and not ((codes > 255) & (codes < COLOUR)).any():
         sharp = _sharpened(codes, pixels, solid)
         nearest = {level: _nearest_known(level, known) for level in set(sharp.values())}
@@ -91,6 +90,18 @@ def _colour_names(codes: Array) -> dict[int, Label]:
     names = ("#{:02x}{:02x}{:02x}".format(*colour) for colour in rgb(codes))
     clear: dict[int, Label] = {TRANSPARENT: BACKGROUND} if TRANSPARENT in codes else {}
     return clear | dict(zip(codes.tolist(), names, strict=True)) | clear
+
+
+def _are_blends(codes: Array, thin: Array) -> bool:
+    """Whether the codes that fill no area are those of blurred edges, and not of scribbles."""
+    if thin.sum() < max(3, len(codes) / 2) or codes[codes != UNLABELLED].max() < 64:
+        return False
+    if len(codes) > _MANY_NUMBERS:
+        return True
+    colours = rgb(codes)
+    distances = np.linalg.norm(colours[:, None] - colours[~thin], axis=2)
+    detours = distances[thin, :, None] + distances[thin, None] - distances[~thin]
+    return bool((detours.min(axis=(1, 2), initial=np.inf) < _NEAREST_LEVELS / 4).all())
 
 
 def _sharpened(codes: Array, pixels: Array, solid: Array) -> dict[int, Label]:
