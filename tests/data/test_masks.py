@@ -243,6 +243,15 @@ def test_polygons_in_any_format(save, noise, write, tmp_path, name, content):
         table.unlink(missing_ok=True)
 
 
+def test_a_damaged_file_of_polygons_is_named_and_left_out(save, noise, write, tmp_path):
+    good = json.dumps(labelme("point", [[20, 20]]))
+    for number, text in enumerate([good[:20], good, good]):
+        save(f"{number}.png", noise(24, 32, 3)), write(f"{number}.json", text)
+    manifest = open_dataset(tmp_path)
+    assert len(manifest.parts["all"]) == 2
+    assert "0.json" in str(manifest.description())
+
+
 def test_a_polygon_covers_the_pixels_whose_centres_it_holds(save, noise, write, tmp_path):
     from matplotlib.path import Path
 

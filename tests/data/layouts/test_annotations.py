@@ -63,6 +63,7 @@ def test_photos_in_two_formats_are_no_masks(save, rows):
     "lines",
     [
         ["image,mask", "images/0.png,masks/0.png", "images/1.png,masks/1.png"],
+        ["image,mask,remark", "images/0.png,masks/0.png,ok", "images/1.png,masks/1.png,dark"],
         ["image,label", "0.png,0.png", "1.png,1.png"],
         ["/old/images/0.png /old/masks/0.png", "/old/images/1.png /old/masks/1.png"],
     ],

@@ -52,12 +52,14 @@ def find_annotations(photos: Folders, others: Folders) -> Annotated | None:
                 pairs = partners.of(steps, own).items()
                 annotated.files |= {a: b for a, b in pairs if stem(b) in (stem(a), file_name(a))}
         files = list(annotated.files.values())
-        try:
-            for file in files[:: len(files) // _SAMPLE + 1]:
+        sample, readable = files[:: len(files) // _SAMPLE + 1], 0
+        for file in sample:
+            with suppress(*FAULTS):  # A damaged file is named when its shapes are drawn.
                 for name, outlined in parse(Path(file)):
                     annotated.classes.add(name)
                     annotated.kind = Outlines if outlined else annotated.kind
-        except FAULTS:
+                readable += 1
+        if 2 * readable <= len(sample):
             continue
         annotated.used = files
         found += [_with_yolo_names(annotated, others) if suffix == ".txt" else annotated]

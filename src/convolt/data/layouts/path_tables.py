@@ -128,13 +128,13 @@ def _gathered(
 
 
 def _wants_annotations(roles: Roles, found: type[Annotations]) -> bool:
-    """Beside boxes, a column of labels is the boxes'. Beside masks, it is the pictures'."""
+    """Beside boxes, a column of labels is the boxes'. Beside masks, only one headed so counts."""
     if kind := roles.options.kind:
         return kind.task == found.task
     if roles.options.label or found is not Masks:
         return not roles.options.label
     with suppress(ValueError):
-        return not roles.targets()
+        return not roles.headed(roles.targets())
     return True
 
 

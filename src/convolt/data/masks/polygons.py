@@ -139,7 +139,7 @@ def _coco(content: Any) -> dict[str, tuple[Any, list[Outline]]]:
     """By file name. The order of things means nothing here, so small ones go on top."""
     names = {category["id"]: str(category["name"]) for category in content["categories"]}
     found: dict[Any, list[Outline]] = defaultdict(list)
-    for thing in sorted(content["annotations"], key=lambda thing: -(thing.get("area") or 0)):
+    for thing in sorted(content["annotations"], key=lambda thing: -float(thing.get("area") or 0)):
         name, own, shapes = (
             names[thing["category_id"]],
             found[thing["image_id"]],
@@ -150,7 +150,7 @@ def _coco(content: Any) -> dict[str, tuple[Any, list[Outline]]]:
         elif shapes:
             own += [Outline(name, "polygon", points) for points in shapes]
         else:
-            x, y, width, height = thing["bbox"]
+            x, y, width, height = map(float, thing["bbox"])
             own.append(Outline(name, "rectangle", [x, y, x + width, y + height]))
     images = content["images"]
     return {re.split(r"[/\\]", x["file_name"])[-1]: (x, found[x["id"]]) for x in images}
