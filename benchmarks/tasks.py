@@ -19,7 +19,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -88,19 +88,6 @@ def posters(sources: Path) -> Rows:
         yield picture, {genre: row[genre] for genre in genres}, _part(number)
 
 
-def chess(sources: Path) -> Rows:
-    """Which of the twelve pieces are on the board."""
-    for part, split in ("train", "train"), ("valid", "test"), ("test", "test"):
-        (file,) = (sources / "more/chess" / part).glob("*.json")
-        coco, present = json.loads(file.read_bytes()), defaultdict(set)
-        for piece in coco["annotations"]:
-            present[piece["image_id"]].add(piece["category_id"])
-        names = {x["name"]: x["id"] for x in coco["categories"] if "-" in x["name"]}
-        for image in coco["images"]:
-            tags = {name: int(number in present[image["id"]]) for name, number in names.items()}
-            yield file.parent / image["file_name"], tags, split
-
-
 def _table(rows: Callable[[Path], Rows], sources: Path, path: Path) -> None:
     listed = [{"path": file, **targets, "split": part} for file, targets, part in rows(sources)]
     with path.open("w", newline="") as file:
@@ -118,7 +105,6 @@ SETS: dict[str, tuple[str, Callable[[Path, Path], object]]] = {
     "retina-ages.csv": ("regression", partial(_table, partial(retinas, columns=slice(1, 2)))),
     "retinas.csv": ("multilabel", partial(_table, partial(retinas, columns=slice(7, None)))),
     "posters.csv": ("multilabel", partial(_table, posters)),
-    "chess.csv": ("multilabel", partial(_table, chess)),
 }
 
 
