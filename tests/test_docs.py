@@ -95,3 +95,14 @@ def test_the_example_draws_the_stages_of_a_picture(users_files, monkeypatch, cap
     assert "(14, 14, 8)" in capsys.readouterr().out
     with Image.open("stages.png") as drawing:
         assert drawing.size == (900, 750)
+
+
+def test_the_unet_example_finds_the_discs():
+    found = runpy.run_path(str(ROOT / "examples/unet.py"), run_name="__main__")
+    assert found["model"].evaluate(found["x"], found["y"]).mean_iou > 0.9
+
+
+def test_the_autoencoder_example_takes_noise_away(capsys):
+    runpy.run_path(str(ROOT / "examples/denoising_autoencoder.py"), run_name="__main__")
+    noisy, restored = map(float, re.findall(r"([\d.]+) dB", capsys.readouterr().out))
+    assert restored > noisy + 4
