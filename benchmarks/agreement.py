@@ -1,9 +1,10 @@
-"""Holds Convolt to PyTorch in float64: random networks, and 20 steps of each optimizer.
+"""Holds Convolt to PyTorch in float64: random networks, layers, and 20 steps of each optimizer.
 
     python -m benchmarks.agreement [--networks 40] [--seed 0] [--device cpu] [--pretrained PHOTO...]
 
 An error is the largest difference in an array, relative to the array's largest value.
 Muon is left out, because PyTorch computes its version in bfloat16.
+`--pretrained` needs timm and transformers.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from torch import Tensor, optim
 from torch.nn import functional
 
 import convolt
+from benchmarks.layer_agreement import comparisons
 from benchmarks.peers.torch_layers import TorchTranslation, channels_last, to_convolt
 from benchmarks.random_networks import CLASSES, random_layers
 from convolt import Model, nn
@@ -79,7 +81,7 @@ def network_errors(seed: int, device: str) -> Iterator[tuple[str, float]]:
     for mode, training in (("inference", False), ("training", True)):
         output = peer_output(peer, x, training)
         yield f"{mode} output", error({"": model(x, training=training)}, {"": output})
-    labelled = loss.task == "classification"
+    labelled = isinstance(loss, nn.ClassLoss)
     y = numbers.integers(CLASSES, size=len(x)) if labelled else numbers.random((len(x), CLASSES))
     expected = peer_loss(output, torch.tensor(y))
     expected.backward()
@@ -117,13 +119,20 @@ def optimizer_errors(seed: int, device: str) -> Iterator[tuple[str, float]]:
 
 def pretrained_errors(photos: list[str], device: str) -> Iterator[tuple[str, float]]:
     import timm
+    from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+    from transformers import AutoModel
 
     for name, release in PRETRAINED.items():
         model = convolt.pretrained(name, device=device)
-        peer = timm.create_model(release.repository.removeprefix("timm/"), pretrained=True)
-        pixels, config = model.inputs(photos), peer.pretrained_cfg
-        x = torch.tensor((pixels / 255 - config["mean"]) / config["std"]).movedim(-1, 1)
-        yield name, error({"": model(pixels)}, {"": peer.double().eval()(x)})
+        pixels = model.inputs(photos)
+        x = torch.tensor((pixels / 255 - IMAGENET_DEFAULT_MEAN) / IMAGENET_DEFAULT_STD)
+        if not release.repository.startswith("timm/"):
+            peer = AutoModel.from_pretrained(release.repository, use_kernels=False)
+            expected = peer.double().eval()(x.movedim(-1, 1)).pooler_output
+        else:
+            peer = timm.create_model(release.repository.removeprefix("timm/"), pretrained=True)
+            expected = peer.double().eval()(x.movedim(-1, 1))
+        yield name, error({"": model(pixels)}, {"": expected})
 
 
 def main() -> None:
@@ -131,7 +140,9 @@ def main() -> None:
     parser.add_argument("--networks", type=int, default=40)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--pretrained", nargs="+", metavar="PHOTO", help="also compare with timm")
+    parser.add_argument(
+        "--pretrained", nargs="+", metavar="PHOTO", help="also the published weights"
+    )
     options = parser.parse_args()
 
     errors = []
@@ -143,6 +154,8 @@ def main() -> None:
 
     for seed in range(options.seed, options.seed + options.networks):
         report(f"network {seed}", network_errors(seed, options.device), "   ")
+    pairs = comparisons(options.seed, options.device)
+    report("layers", ((name, error(*results)) for name, *results in pairs), "\n  ")
     report(f"after {STEPS} steps", optimizer_errors(options.seed, options.device), "\n  ")
     if options.pretrained:
         report("logits", pretrained_errors(options.pretrained, options.device), "\n  ")

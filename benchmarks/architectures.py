@@ -53,18 +53,6 @@ THIRTY = [
     Foreign("keras", "NASNetMobile", "keras"),
     Foreign("keras", "ResNet50V2", "keras"),
 ]
-MORE = [
-    Foreign("timm", "rexnet_100", "dynamo"),
-    Foreign("timm", "tresnet_m", "torchscript", 17),
-    Foreign("timm", "hrnet_w18_small", "torchscript", 13),
-    Foreign("timm", "inception_next_atto", "dynamo"),
-    Foreign("timm", "fastvit_t8", "torchscript", 17),
-    Foreign("timm", "efficientvit_b0", "dynamo"),
-    Foreign("timm", "edgenext_xx_small", "torchscript", 17),
-    Foreign("torchvision", "mnasnet0_5", "dynamo"),
-    Foreign("torchvision", "fcn_resnet50", "torchscript", 11),
-    Foreign("keras", "ConvNeXtTiny", "keras"),
-]
 FRESH = [  # These were first tried when the importer was finished.
     Foreign("timm", "skresnet18", "torchscript", 13),
     Foreign("timm", "lambda_resnet26t", "torchscript", 17),
@@ -77,7 +65,7 @@ FRESH = [  # These were first tried when the importer was finished.
     Foreign("torchvision", "swin_t", "torchscript", 17),
     Foreign("keras", "EfficientNetV2B0", "keras"),
 ]
-SETS = {"thirty": THIRTY, "fresh": FRESH, "more": MORE}
+SETS = {"thirty": THIRTY, "fresh": FRESH}
 
 
 def torch_module(network: Foreign) -> Any:

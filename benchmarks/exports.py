@@ -42,6 +42,7 @@ RUNTIMES = {"OpenCV": in_opencv, "OpenVINO": in_openvino, "ONNX Runtime": in_onn
 def errors(name: str, path: str) -> list[float]:
     """For each runtime, the largest relative error of a probability, in batches of 1 and 3."""
     model = convolt.pretrained(name) if name in PRETRAINED else convolt.build(name)
+    model = model.with_head(10) if model.classes is None else model
     model.export(path)
     x = np.random.default_rng(0).random((3, *model.input_shape), np.float32)
     expected = model.predict_proba(x)
@@ -55,7 +56,7 @@ if __name__ == "__main__":
     print(f"| model | {' | '.join(RUNTIMES)} |\n" + "| --- " * (1 + len(RUNTIMES)) + "|")
     found = []
     with tempfile.TemporaryDirectory() as folder:
-        for name in ARCHITECTURES:
+        for name in [*ARCHITECTURES | PRETRAINED, "unet"]:
             found.append(errors(name, str(Path(folder, f"{name}.onnx"))))
             print(f"| `{name}` | {' | '.join(f'{error:.0e}' for error in found[-1])} |", flush=True)
     sys.exit(not np.max(found) < TOLERANCE)
