@@ -113,7 +113,9 @@ def _keras_model(name: str) -> Any:
     import keras
 
     keras.utils.set_random_seed(0)
-    model = getattr(keras.applications, name)(weights=None, input_shape=(SIDE, SIDE, 3))
+    # Else the exporter leaves unused inputs behind, which ONNX Runtime wants to be given.
+    plain = {"include_preprocessing": False} if name.startswith("EfficientNetV2") else {}
+    model = getattr(keras.applications, name)(weights=None, input_shape=(SIDE, SIDE, 3), **plain)
     rng = np.random.default_rng(0)
     for layer in model.layers:
         if isinstance(layer, keras.layers.BatchNormalization):

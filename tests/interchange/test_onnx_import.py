@@ -273,3 +273,14 @@ def test_every_kind_of_layer_trains_is_saved_and_is_exported(path, tmp_path):
     model.save(tmp_path / "model.safetensors")
     convolt.load(tmp_path / "model.safetensors").export(path)
     np.testing.assert_allclose(answers(path, x), model(x), rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("size", "pads"),
+    [((3, 2, 1), "1,0,0,1,1,0"), ((1, 3, 3), "0,1,2,0,1,0"), ((2, 1, 3), "0,0,1,0,0,1")],
+)
+def test_a_flat_kernel_in_a_volume_is_a_convolution(path, size, pads):
+    body = f"a = Reshape(x, volume)  b = Conv<pads=[{pads}]>(a, w)  y = Flatten(b)"
+    written(path, body, "N,120", volume=[-1, 2, 3, 4, 5], w=(3, 2, *size))
+    x = np.random.default_rng(0).random((2, 120), "f")
+    np.testing.assert_allclose(convolt.load(path)(x), answers(path, x), atol=1e-5)

@@ -19,6 +19,8 @@ from convolt.interchange.onnx.tensors import Layout, Tensor
 
 
 def conv(x: Tensor, kernel: Array, bias: Any = None, *, group: int = 1, **geometry: Any) -> Tensor:
+    if x.ndim == 5 and not isinstance(kernel, Tensor) and 1 in kernel.shape[2:]:
+        return _conv_of_slices(x, kernel, bias, group, **geometry)
     layout, weights = _pictures(x), _weights(kernel, bias)
     geometry["kernel_shape"] = kernel.shape[2:]
     window = _window(x, **geometry)
@@ -30,6 +32,37 @@ def conv(x: Tensor, kernel: Array, bias: Any = None, *, group: int = 1, **geomet
         filters, **_settings(window), dilation=window.dilation, groups=group, bias=biased
     )
     return x.given(Step(layer, x.stored(layout), **weights), layout)
+
+
+def _conv_of_slices(
+    x: Tensor,
+    kernel: Array,
+    bias: Any,
+    group: int,
+    *,
+    strides: Sequence[int] = (1, 1, 1),
+    dilations: Sequence[int] = (1, 1, 1),
+    pads: Sequence[int] = (0,) * 6,
+    **others: Any,
+) -> Tensor:
+    """In a volume, a flat kernel sees each slice alone. Interleaved, they make one wide picture."""
+    flat = kernel.shape[2:].index(1)
+    down, across = (axis for axis in range(3) if axis != flat)
+    if max(strides[flat], strides[across]) > 1 or pads[flat] or pads[flat + 3]:
+        raise ValueError("it works in 3 dimensions, and not in 1 or 2")
+    order = [0, 1, 2 + down, 2 + across, 2 + flat]
+    *outer, width, slices = (x := x.transposed(order)).shape
+    geometry = others | {
+        "strides": (strides[down], 1),
+        "dilations": (dilations[down], dilations[across] * slices),
+        "pads": (pads[down], pads[across] * slices, pads[down + 3], pads[across + 3] * slices),
+    }
+    if others.get("auto_pad", "").startswith("SAME"):
+        raise ValueError("in 3 dimensions, it takes no auto_pad")
+    wide = x.reshaped([*outer, width * slices])
+    y = conv(wide, kernel.squeeze(2 + flat), bias, group=group, **geometry)
+    apart = y.reshaped([*y.shape[:3], y.shape[3] // slices, slices])
+    return apart.transposed(np.argsort(order).tolist())
 
 
 def conv_transpose(
