@@ -105,3 +105,9 @@ def test_an_archive_for_each_part_and_names_run_together(tmp_path, noise):
     np.savez(tmp_path / "test.npz", xtest=noise(2, 5, 5), ytest=[1, 1])
     data = load_dataset(tmp_path, validation=0)
     assert (data.classes, len(data.train), data.test.labels.tolist()) == (["a", "b"], 4, [1, 1])
+
+
+def test_arrays_of_several_sizes_are_refused_by_name():
+    pictures = [np.zeros((side, 8), np.uint8) for side in (8, 9)]
+    with pytest.raises(ValueError, match="differ in size"):
+        from_arrays(pictures, pictures)

@@ -90,6 +90,8 @@ def square_shape(values: int) -> tuple[int, int, int] | None:
 
 def _pictures(part: Numbers) -> Array:
     """As (count, height, width, channels)."""
+    if isinstance(part.pictures, list | tuple) and len(set(map(np.shape, part.pictures))) > 1:
+        raise ValueError(f"the pictures of {part.origin} differ in size: give them as files")
     x = np.asarray(part.pictures)
     if x.dtype.kind not in "buif" or x.ndim not in (2, 3, 4) or not x.size:
         raise ValueError(
