@@ -47,3 +47,19 @@ def dots(count=96, side=16, seed=0):
     top, left = rng.uniform(6, 10, (count, 1, 1)), 7 + y[:, None, None]
     lit = np.hypot(row - top, column - left) < 2
     return (rng.integers(0, 80, lit.shape) + 160 * lit).astype(np.uint8)[..., None], y
+
+
+def fitted_tasks(**placement):
+    """A briefly trained model of each task but classification."""
+    x, y = stripes(21)
+    numbers = np.c_[1000 + 50 * y, x.mean(axis=(1, 2, 3))]
+    given = {
+        "segmentation": (Conv(2, 3), x[..., 0] > x.mean()),
+        "multilabel": (Dense(2), np.c_[y > 0, y == 1]),
+        "regression": (Dense(2), numbers),
+    }
+    models = {}
+    for task, (layer, targets) in given.items():
+        models[task] = Model([layer], SHAPE, task=task, **placement)
+        models[task].fit(x, targets, epochs=2, batch_size=5, optimizer="sgd", validation=0.2)
+    return models

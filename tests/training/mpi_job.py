@@ -1,4 +1,4 @@
-"""What test_parallel.py runs, alone and under mpiexec: `mpi_job.py FOLDER [fail|resume|differ]`."""
+"""What test_parallel.py runs, alone and under mpiexec: `mpi_job.py FOLDER [MODE]`."""
 
 import sys
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from convolt import SGD, Augmentation, Conv, Dense, Dropout, Model
 from convolt.training.parallel import world
 
-from toy import SHAPE, convnet, stripes
+from toy import SHAPE, convnet, fitted_tasks, stripes
 
 
 def main(folder, mode=""):
@@ -14,6 +14,10 @@ def main(folder, mode=""):
         if mode == "fail" and world().rank == 1 and len(history) == 2:
             sys.exit(3)
 
+    if mode == "tasks":
+        for name, model in fitted_tasks().items():
+            model.save(folder / name)
+        return
     x, y = stripes(41, seed=world().rank if mode == "differ" else 0)  # The last batch has one row.
     model = Model([Conv(3, 3, activation="tanh"), Dropout(0.2), Dense(3)], SHAPE)
     model.fit(

@@ -12,6 +12,8 @@ from numpy.testing import assert_allclose
 import convolt
 from convolt.training.parallel import World, world
 
+from toy import fitted_tasks
+
 MPIEXEC = shutil.which("mpiexec", path=sysconfig.get_path("scripts"))
 JOB = Path(__file__).with_name("mpi_job.py")
 needs_mpi = pytest.mark.skipif(not MPIEXEC, reason="needs mpiexec, from the mpich package")
@@ -42,6 +44,17 @@ def test_two_ranks_match_one_process(two_ranks, tmp_path):
     one, two = (convolt.load(folder / "statistics").weights for folder in (tmp_path, two_ranks[0]))
     assert_allclose(two["batch_norm1.mean"], one["batch_norm1.mean"], atol=1e-5)
     assert_allclose(two["batch_norm1.variance"], one["batch_norm1.variance"], rtol=0.05)
+
+
+@needs_mpi
+def test_every_task_learns_on_two_ranks_and_on_xla_as_alone(tmp_path):
+    launch(2, tmp_path, "tasks").check_returncode()
+    on_xla = fitted_tasks(device="xla")
+    for name, alone in fitted_tasks().items():
+        for other in (convolt.load(tmp_path / name), on_xla[name]):
+            assert other.history.epochs[-1] == pytest.approx(alone.history.epochs[-1], rel=1e-3)
+            for key, weight in alone.weights.items():
+                assert_allclose(other.weights[key], weight, atol=1e-5)
 
 
 @needs_mpi
