@@ -136,7 +136,11 @@ def _read_classes(name: str) -> list[str]:
     from importlib.resources import files
 
     path = files("convolt.zoo") / "imagenet_classes.txt" if name == "imagenet" else Path(name)
-    return [x for line in path.read_text("utf-8-sig").splitlines() if (x := line.strip())]
+    try:
+        lines = path.read_text("utf-8-sig").splitlines()
+    except UnicodeDecodeError as error:
+        raise ValueError(f"--classes: {name} is not UTF-8 text: save it as that") from error
+    return [x for line in lines if (x := line.strip())]
 
 
 def open_network(name: str, size: str | None, threads: int | None = None) -> Model:
