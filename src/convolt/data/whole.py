@@ -67,11 +67,16 @@ def read_whole(
             noted.setdefault(note, []).append(str(picture))
         dtype = ResizeRule().apply(values[:1, :1], (1, 1, channels)).dtype.type
         if dtype not in factors:
-            rest = pictures[place:] if dtype is not np.uint8 else [values[:1, :1]]
+            deep = dtype is not np.uint8
+            rest = pictures[place:] if deep else [values[:1, :1].copy()]
+            if deep:
+                del values  # Two deep pictures at once might not fit.
             small = decode(rest, (1, 1, channels), ResizeRule(), workers=1)
             evidence = scales.gather(one for one in small if isinstance(one, Batch))
             factors |= (new := scales.factors_for(pixels, evidence, white))
             findings += scales.decisions(pixels, new, white)
+            if deep:
+                values = _values(picture, channels)[0]
         yield WholePicture(values, channels, pixels, factors[dtype])
         del values  # Before the next one is read.
     findings += [finding for note, files in noted.items() for finding in ignored(note, files)]
