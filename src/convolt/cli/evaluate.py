@@ -33,7 +33,7 @@ def evaluate(
 
     options.require_outputs(report, inputs=[name, data])
     model = options.open_model(name, device, threads, **importing)
-    with progress("Reading pictures") as advance:
+    with progress("Reading and scoring pictures") as advance:
         scored = score(
             model,
             data,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -68,12 +68,12 @@ class Part:
         """How the groups were found, as a phrase."""
         return self._groups().description
 
-    @property
-    def originals(self) -> dict[str, Any]:
+    def originals(self, progress: Callable[[int, int], None] | None = None) -> dict[str, Any]:
         """The arguments of `Model.evaluate`. Masks are scored at their own size."""
         own, groups = self.answers, self.groups
         if isinstance(own, MaskSet):
-            return {"x": own.pictures, "y": own.whole(), "white": own.white, "groups": groups}
+            masks = own.whole(progress)
+            return {"x": own.pictures, "y": masks, "white": own.white, "groups": groups}
         return {"x": self.pictures, "y": self.targets, "groups": groups}
 
     def select(self, rows: Array) -> Part:

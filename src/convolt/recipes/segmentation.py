@@ -13,6 +13,7 @@ from convolt import nn
 from convolt.data import Augmentation, Part, PixelFormat, ResizeRule, Survey, pixel_statistics
 from convolt.data.fingerprints import Fingerprints
 from convolt.data.masks.targets import MaskSet
+from convolt.display.terminal import progress
 from convolt.graph import Array
 from convolt.model import Model, load
 from convolt.model.description import Description
@@ -178,7 +179,8 @@ class CropLearner:
             progress=self.shown,
         )
         _temper_class_weights(model)
-        return model.evaluate(**self.held.originals) if self.held else None
+        with progress("Scoring the held-back pictures", shown=self.shown) as advance:
+            return model.evaluate(**self.held.originals(advance)) if self.held else None
 
     def finished(self) -> Model:
         """The model, which remembers the whole pictures and not their crops."""

@@ -30,7 +30,7 @@ class Scored(NamedTuple):
 
         files = [file.removeprefix(_parent(data)) for file in self.part.names]
         title, notes = f"{Path(name).name} on {Path(data).resolve().name}", self._notes(data)
-        pictures = self.part.originals["x"]
+        pictures = self.part.originals()["x"]
         write_report(path, model, pictures, self.evaluation, files=files, title=title, notes=notes)
 
     def _notes(self, data: PathLike) -> list[str]:
@@ -69,4 +69,4 @@ def score(
             )
             part = part.select(np.flatnonzero(~known))
         findings.append(Finding("duplicates", summary))
-    return Scored(model.evaluate(**part.originals), part, findings)
+    return Scored(model.evaluate(**part.originals(options.get("progress"))), part, findings)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -64,9 +64,11 @@ class MaskSet(Masks):
         """The whole ones."""
         return [mask.picture for mask in self.values]
 
-    def whole(self) -> Iterator[Array]:
+    def whole(self, progress: Callable[[int, int], None] | None = None) -> Iterator[Array]:
         """Each mask at its own size, in the form of `y`."""
-        for mask in self.values:
+        for done, mask in enumerate(self.values):
+            if progress:
+                progress(done, len(self))
             stored, values = mask.read().codes, self.pixel_values[self._places(mask)]
             if stored.shape != mask.size:
                 raise ValueError(f"{mask.file} changed while it was being read")
