@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from PIL import Image
 from sklearn.datasets import load_digits
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -55,3 +56,16 @@ def test_layers_end_in_one_head(layers):
 def test_wrong_settings_are_named(settings, message):
     with pytest.raises(ValueError, match=message):
         Classifier(**settings).fit(X, Y)
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"layers": [Conv(8, 3)], "input_shape": (8, 8, 1)}], ids=["recipe", "layers"]
+)
+def test_paths_and_groups_are_taken(settings, tmp_path):
+    rows = np.flatnonzero(Y < 3)
+    paths, labels = [tmp_path / f"{row}.png" for row in rows], np.array(["9", "10", "a"])[Y[rows]]
+    for row, path in zip(rows, paths, strict=True):
+        Image.fromarray((X[row] * 15).astype("uint8").reshape(8, 8)).save(path)
+    classifier = Classifier(**settings).fit(paths, labels, groups=rows // 20)
+    assert classifier.score(np.array(paths, str), labels) > 0.9
+    assert ("validation" in classifier.model_.notes) == (not settings)

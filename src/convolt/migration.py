@@ -60,6 +60,8 @@ def _checkpoint(saved: dict[str, Any]) -> dict[str, Any]:
         del sums["accuracy"]
     later = ", rotate=0.0, turn=False, contrast=0.0, colour=0.0)"
     settings = settings | {"augmentation": settings["augmentation"].removesuffix(")") + later}
+    if (normalization := settings["normalization"]) != "None":
+        settings["normalization"] = normalization.removesuffix(")") + ", bgr=False)"
     return {"state": state | {"sums": sums}, "settings": settings}
 
 

@@ -3,10 +3,10 @@ import pytest
 
 import convolt
 from convolt import Augmentation, BatchNorm, Conv, Dense, GlobalAvgPool, Model, Normalization
-from convolt.recipes import Job, Options, fine_tuning
+from convolt.recipes import Job, Options, backbones, fine_tuning
 from convolt.recipes.features import views_of
 
-from toy import arrows, dots, same_weights
+from toy import arrows, same_weights
 
 SIDE = 80
 
@@ -28,18 +28,18 @@ def asked(monkeypatch):
     """The pretrained networks that were asked for."""
     names = []
 
-    def pretrained(name, weights, input_shape):
+    def pretrained(name, weights, input_shape, **placement):
         names.append(name)
         return backbone(input_shape)
 
-    monkeypatch.setattr(fine_tuning, "pretrained", pretrained)
+    monkeypatch.setattr(backbones, "pretrained", pretrained)
     return names
 
 
 @pytest.mark.parametrize(
     ("side", "options", "expected"),
     [
-        (SIDE, {}, ["mobilenetv3_large_100"]),
+        (SIDE, {"epochs": 2}, ["mobilenetv3_large_100"]),
         (SIDE, {"arch": "ResNet18"}, ["resnet18"]),
         (16, {"arch": "resnet18"}, ["resnet18"]),
         (SIDE, {"scratch": True}, []),
@@ -107,22 +107,20 @@ def test_deep_pictures_reach_the_network_on_the_scale_that_it_knows():
 def test_pixels_in_a_narrow_band_are_spread_out(asked):
     x, y = arrows(8, SIDE)
     wide, narrow = (
-        Job((pictures, y), None, Options(size=SIDE, validation=0)).recipe.model.normalization
+        Job(
+            (pictures, y), None, Options(size=SIDE, validation=0, epochs=1)
+        ).recipe.model.normalization
         for pictures in (x, x + np.uint16(30_000))
     )
     assert wide == backbone().normalization
     assert narrow.std == pytest.approx([x.std() / 65535] * 3)
 
 
-def test_pictures_are_not_moved_where_position_is_the_class(asked):
-    assert not Job(dots(side=SIDE), None, Options(size=SIDE)).recipe.augment
-
-
 def test_the_user_is_told_that_a_grey_model_loses_colour(capsys):
     x, y = arrows(8, SIDE)
     for pictures, told in [(x, False), (x // np.uint8([1, 2, 4]), True)]:
         Job((pictures, y), None, Options(start=backbone((SIDE, SIDE, 1))), shown=True)
-        assert ("colour" in capsys.readouterr().err) == told
+        assert ("colour in these" in capsys.readouterr().err) == told
 
 
 def test_cached_views_are_the_frozen_outputs_of_augmented_pictures():

@@ -128,8 +128,8 @@ def test_a_second_run_with_one_output_is_refused(tmp_path):
 
 def test_measurements_are_never_trained_on_as_classes():
     x, _ = arrows()
-    with pytest.raises(ValueError, match="for regression"):
-        convolt.train((x, np.linspace(0, 9, len(x))))
+    model = convolt.train((x, y := x.mean(axis=(1, 2, 3)) * 100), epochs=15)
+    assert model.evaluate(x, y).r2 > 0.6
 
 
 def test_with_no_validation_every_picture_is_learned_from():

@@ -8,24 +8,21 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from convolt import nn
 from convolt.data import ResizeRule
 from convolt.data.memory import allocate
 from convolt.data.pictures import PathLike
 from convolt.data.workers import resize_arrays
 from convolt.graph import Array, Shape
-from convolt.model import Model
+from convolt.recipes.patch_filters import patch_filters
 from convolt.zoo import pretrained
 
 BACKBONE = "mobilenetv3_large_100"
 
 _BACKBONE_SIDE = 160
 """Smaller pictures are enlarged to this area: ImageNet's networks miss small objects."""
-_PATCH_SIDE, _PATCH_PICTURE_SIDE, _GRID = 5, 64, 3
+_PATCH_PICTURE_SIDE = 64
 _FILTERS_BESIDE, _FILTERS_ALONE = 48, 128
-_PATCHES, _PATCH_PICTURES = 20_000, 500
 _PICTURES_AT_ONCE = 256
 
 
@@ -52,7 +49,8 @@ def extractors(
             warnings.warn(f"{error} {advice}", stacklevel=3)
             source += ", since the pretrained weights could not be had"
     count = _FILTERS_BESIDE if chosen else _FILTERS_ALONE
-    chosen.append(_patch_filters(pictures, count, seed, **placement))
+    model = patch_filters(pictures, count, seed, _PATCH_PICTURE_SIDE, **placement)
+    chosen.append(Extractor(lambda batch: np.sqrt(model(batch).clip(0)), 0.7))
     return chosen, f"Features come from {source}."
 
 
@@ -74,36 +72,6 @@ def _backbone(shape: Shape, weights: PathLike | None, **placement: Any) -> Extra
     return Extractor(compute, 1)
 
 
-def _patch_filters(pictures: Array, count: int, seed: int, **placement: Any) -> Extractor:
-    """How well each part of a picture matches small patches drawn from the pictures themselves.
-
-    This is the one-layer network of Coates, Lee and Ng (2011). It sees every channel, and the fine
-    strokes and positions that a pretrained network overlooks.
-    """
-    rng, sides = np.random.default_rng(seed), np.array(pictures.shape[1:3])
-    shrink = -(-sides // _PATCH_PICTURE_SIDE)
-    patch = np.minimum(sides // shrink, _PATCH_SIDE)
-    positions = sides // shrink - patch + 1
-    cell = positions // np.minimum(positions, _GRID)
-    layers = [
-        nn.AvgPool(tuple(shrink.tolist())),
-        nn.Conv(2 * count, tuple(patch.tolist()), padding="valid", activation="relu", name="match"),
-        nn.AvgPool(tuple((cell + positions % cell).tolist()), stride=tuple(cell.tolist())),
-        nn.Flatten(),
-    ]
-    model = Model(layers, pictures.shape[1:], **placement)
-
-    sample = model.slice(0, 1)(pictures[np.sort(rng.permutation(len(pictures))[:_PATCH_PICTURES])])
-    windows = np.moveaxis(sliding_window_view(sample, tuple(patch), (1, 2)), 3, 5)
-    patches = windows[tuple(rng.integers(length, size=_PATCHES) for length in windows.shape[:3])]
-    filters, mean = _whitened_patches(patches.reshape(_PATCHES, -1), count, rng)
-    filters = np.hstack([filters, -filters])
-    # The bias keeps faint matches out.
-    kernel, bias = filters.reshape(*patches.shape[1:], -1), -mean @ filters - 0.5
-    model.set_weights({"match.kernel": kernel, "match.bias": bias})
-    return Extractor(lambda batch: np.sqrt(model(batch).clip(0)), 0.7)
-
-
 def extract(
     pictures: Array, extractors: list[Extractor], progress: Callable[[int, int], None]
 ) -> tuple[Array, Array]:
@@ -121,15 +89,3 @@ def extract(
         sample = view[:: -(-len(view) // 2000)]
         view *= extractor.weight / (np.sqrt(sample.var(axis=0).sum()) or 1)
     return features, views[0]
-
-
-def _whitened_patches(patches: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Columns that compare a patch with one of these after whitening both; and the mean patch."""
-    mean = patches.mean(axis=0)
-    centred = patches - mean
-    energy, axes = np.linalg.eigh(centred.T @ centred / len(centred))
-    whitening = axes / np.sqrt(energy.clip(0) + 0.1 * energy.mean() + 1e-8) @ axes.T
-    white = centred @ whitening
-    lengths = np.linalg.norm(white, axis=1).astype(np.float64) + 1e-6
-    chosen = rng.choice(len(white), count, replace=False, p=lengths / lengths.sum())
-    return whitening @ (white[chosen].T / lengths[chosen]), mean

@@ -32,6 +32,7 @@ def train(
     output: Annotated[
         Path | None, _option("MODEL", "Where to save the model.", "--output", "-o")
     ] = None,
+    effort: Annotated[str, _option("NAME", "quick, normal or best: time for accuracy.")] = "normal",
     arch: Annotated[
         str | None, _option("NAME", "An architecture. A pretrained one is fine-tuned.")
     ] = None,
@@ -71,7 +72,9 @@ def train(
     as_json: options.AsJson = False,
     threads: options.Threads = None,
     device: options.Device = "cpu",
-    precision: Annotated[str, _option("NAME", "On a GPU: float32, tf32 or bfloat16.")] = "float32",
+    precision: Annotated[
+        str | None, _option("NAME", "mixed (usual on a CPU), float32; tf32, bfloat16 on a GPU.")
+    ] = None,
     *,
     reading: Reading,
     importing: options.Importing,
@@ -85,6 +88,7 @@ def train(
     options.require_outputs(output, preview, report, inputs=[data, start, weights])
     imported = options.imported(start, importing)
     wishes = Options(
+        effort=effort,
         arch=arch,
         scratch=scratch,
         start=imported or start,

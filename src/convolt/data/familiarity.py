@@ -113,8 +113,8 @@ class Familiarity:
             strata: the pictures' class numbers.
             held_features: of pictures that the model did not learn from. They correct the limits
                 for what it has learned by heart.
-            negative_features: those of `appearance.negatives(pictures)`. Without them, negatives
-                are told by their pixels alone, which fails on textures.
+            negative_features: those of the `appearance.negatives` of the first pictures, or of all.
+                Without them, negatives are told by their pixels alone, which fails on textures.
         """
         if len(pictures) < FEWEST:
             return None
@@ -122,16 +122,17 @@ class Familiarity:
         own = _Traits.of(features, pictures, span)
         if negative_features is None:
             negative_features = np.zeros_like(features)
-        opposite = _Traits.of(negative_features, pictures, span[::-1])
+        opposite = _Traits.of(negative_features, pictures[: len(negative_features)], span[::-1])
         rank = int(np.clip(0 if strata is None else 1.5 * len(np.unique(strata)), *_RANKS))
 
         # Limits come from pictures that had no part in what they are measured against.
         rows, signs, opposite_signs = np.arange(len(pictures)), [], []
         for fold in np.array_split(np.random.default_rng(0).permutation(rows), _FOLDS):
             rest = np.delete(rows, fold)
-            fitted = cls._fit(own.select(rest), opposite.select(rest), span, rank)
+            known, new = (x[x < len(negative_features)] for x in (rest, fold))
+            fitted = cls._fit(own.select(rest), opposite.select(known), span, rank)
             signs.append(fitted._signs(own.select(fold)))
-            opposite_signs.append(fitted._signs(opposite.select(fold)))
+            opposite_signs.append(fitted._signs(opposite.select(new)))
         fitted, fresh = cls._fit(own, opposite, span, rank), np.concatenate(signs)
         if held_features is not None and held_pictures is not None and len(held_pictures):
             held = fitted._signs(_Traits.of(held_features, held_pictures, span))

@@ -152,7 +152,11 @@ def _needs_resizing(x: Any, shape: Shape, has_rule: bool) -> bool:
 
     For a model with no rule of its own, an array that is not RGB is more likely a wrong shape.
     """
-    if not isinstance(x, np.ndarray) or x.dtype.type not in PIXEL_TYPES or _fits(x.shape, shape):
+    if not isinstance(x, np.ndarray) or _fits(x.shape, shape):
+        return False
+    if has_rule and x.ndim == 3 and x.shape[2:] == shape[2:] and shape[2] not in (1, 3):
+        return True
+    if x.dtype.type not in PIXEL_TYPES:
         return False
     if x.ndim == 2:
         return has_rule and x.shape[1] != math.prod(shape)

@@ -72,6 +72,8 @@ def summarize(architecture: nn.Architecture, frozen: frozenset[str]) -> Summary:
 
 
 def _multiply_adds(node: Value) -> int:
+    if isinstance(node.op, products.MatMul) and node.batched and node.inputs[1].batched:
+        return node.inputs[0].size * node.shape[-1]
     if isinstance(node.op, products.Conv | products.MatMul) and node.batched:
         return node.size // node.shape[-1] * node.inputs[1].size
     return 0

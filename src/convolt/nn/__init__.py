@@ -38,6 +38,7 @@ from convolt.nn.optimizers import SGD, AdaDelta, AdaGrad, Adam, AdamW, Muon, RMS
 from convolt.nn.pixel_losses import Dice, PixelCrossEntropy, PixelLoss
 from convolt.nn.registry import describe, restore
 from convolt.nn.schedules import Constant, Cosine, LinearDecay, OneCycle, Schedule, StepDecay
+from convolt.nn.summaries import Resize, StatisticsPool
 from convolt.nn.symbols import Input
 from convolt.nn.tracing import (
     SETTLED,
@@ -107,10 +108,12 @@ __all__ = [
     "PixelLoss",
     "RMSProp",
     "Residual",
+    "Resize",
     "Scale",
     "Schedule",
     "Scope",
     "SqueezeExcite",
+    "StatisticsPool",
     "Step",
     "StepDecay",
     "Trace",

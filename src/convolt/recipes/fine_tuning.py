@@ -8,86 +8,101 @@ from pathlib import Path
 import numpy as np
 
 from convolt import nn
-from convolt.data import Augmentation, Part, PixelFormat, ResizeRule, Survey, pixel_statistics
+from convolt.data import Augmentation, Part, PixelFormat, ResizeRule, Survey
 from convolt.data.pictures import PathLike
 from convolt.model import Model, load
 from convolt.model.description import Description
+from convolt.recipes import backbones
 from convolt.recipes.options import Options
-from convolt.recipes.probes import is_colourful, mirroring_is_harmless, shifting_is_harmless
-from convolt.recipes.recipe import SMALL_SIDE, Approach, Recipe, class_weights, resized, side_of
-from convolt.recipes.scratch import effort_for, small_recipe
-from convolt.tasks import task_for
-from convolt.zoo import PRETRAINED, pretrained
+from convolt.recipes.probes import Probe, is_colourful
+from convolt.recipes.recipe import (
+    SMALL_SIDE,
+    Approach,
+    Recipe,
+    class_weights,
+    resized,
+    side_of,
+    smoothed,
+)
+from convolt.recipes.scratch import HARD, small_recipe
+from convolt.zoo import PRETRAINED
 
 BACKBONE = "mobilenetv3_large_100"
 MOST_CACHED_BYTES = 2**29
-_MOST_VIEWS = 4
-_FROZEN_STRIDE = 16
-_FAINTEST_CONTRAST = 0.05
+_MOST_VIEWS = {"quick": 2, "normal": 4, "best": 16}
+_EPOCHS = {"quick": 0.5, "normal": 1, "best": 4}
+_FROZEN_STRIDE, _TUNED_BLOCKS = 16, 2
+_CHANGES = Augmentation(shift=0.06, scale=0.2, flip="both", turn=True, brightness=0.2, colour=0.05)
 
 
 class FineTuning(Approach):
-    def __init__(self, survey: Survey, options: Options) -> None:
-        self.options = options
-        if options.start is None:
-            name, shape = options.arch or BACKBONE, (*(options.sides or _sides(survey)), 3)
-            try:
-                self.base = pretrained(name, options.weights, input_shape=shape)
-            except ConnectionError as error:
-                hint = "The options for these are --weights FILE and --scratch."
-                raise ConnectionError(f"{error} {hint}") from error
+    def __init__(
+        self,
+        survey: Survey,
+        options: Options,
+        start: Model | None = None,
+        trunk: Model | None = None,
+    ) -> None:
+        """`trunk` gives the network's `pooled` features, if those are at hand."""
+        self.options, self._trunk = options, trunk
+        if start is None:
+            name, sides = options.arch or BACKBONE, options.sides or photo_sides(survey)
+            layers = PRETRAINED[name].layers
+            if not options.sides and (patch := layers and backbones.patch_side(layers())):
+                sides = resized(sides, side_of(sides) * 7 / 8, patch)
+            self.base = backbones.load_pretrained(name, (*sides, photo_channels(survey)), options)
             self.rule = ResizeRule()
-            licence = PRETRAINED[name].licence
-            self.description = f"Fine-tuning {name}, pretrained on ImageNet (weights: {licence})"
+            self.description = f"Fine-tuning {name} (weights: {PRETRAINED[name].licence})"
         else:
-            self.base = _earlier(options.start)
-            self.base.description.require_one_picture()
-            self.base.architecture.inputs[0].require_normalization()
-            self.rule = self.base.resize
+            self.base, self.rule = start, start.resize
             self.description = "Fine-tuning the earlier model"
             if survey.channels > self.base.input_shape[-1] == 1:
                 self.description += ", which takes grey pictures: any colour in these is lost"
         self.shape, self.fingerprints = self.base.input_shape, self.base.experience.fingerprints
 
     def recipe(self, train: Part, pixels: PixelFormat) -> Recipe:
-        model, count = self._model(train, pixels), len(train)
-        if self.options.start is not None and side_of(self.shape) <= SMALL_SIDE:
-            recipe = small_recipe(model, train, effort_for(train))
+        model, count, options = self._model(train, pixels), len(train), self.options
+        task = self.task(train)
+        if options.start is not None and side_of(self.shape) <= SMALL_SIDE:
+            probe = Probe.of_patches(train, task, **options.placement)
+            recipe = small_recipe(model, train, probe, options, probe.unexplained > HARD)
             return replace(recipe, lr=recipe.lr / 4)  # The full rate would wipe out what it knows.
+        augment = Augmentation()
+        if options.augment is True and not self.resumed:
+            trunk = self._trunk or backbones.pooled(model, self.shape)
+            augment = Probe.of_network(train, task, trunk).harmless(_CHANGES)
         cut = _cut(model)
         layers = model.architecture.structure.layers
-        views = (
-            min(MOST_CACHED_BYTES // (4 * count * layers[cut].input.size), _MOST_VIEWS)
-            if cut
-            else 0
-        )
+        fitting = MOST_CACHED_BYTES // (4 * count * layers[cut].input.size) if cut else 0
         # ImageNet's statistics suit colour photos, and spare them the noise of small batches.
-        familiar = self.options.start is None and is_colourful(train)
-        if familiar:
-            model.freeze(
-                *(one.name for one in layers.values() if isinstance(one.layer, nn.BatchNorm))
-            )
-        head = {model.architecture.head.owner: 4 if familiar else 2}
-        shift, scale = (0.06, 0.2) if shifting_is_harmless(train) else (0, 0)
+        familiar = options.start is None and is_colourful(train)
+        norms = [one.name for one in layers.values() if isinstance(one.layer, nn.BatchNorm)]
+        if familiar and norms:
+            model.freeze(*norms)
+        # Networks with layer norms in place of batch norms bear only small steps.
+        delicate = any(isinstance(one.layer, nn.LayerNorm) for one in layers.values())
+        head = {model.architecture.head.owner: 20 if delicate else 4 if familiar else 2}
+        epochs = min(max(round(6 * (1000 / count) ** 0.4), 3), 30)
         return Recipe(
             model,
-            epochs=min(max(round(6 * (1000 / count) ** 0.4), 3), 30),
+            epochs=round(epochs * _EPOCHS[options.effort]),
             batch_size=16 if count < 2000 else 32,
             optimizer=nn.AdamW(weight_decay=0.05, decay_vectors=False, lr_multipliers=head),
-            lr=5e-4 if familiar else 1e-3,
-            augment=Augmentation(shift=shift, scale=scale, flip=mirroring_is_harmless(train)),
-            class_weights=class_weights(train),
+            lr=1e-4 if delicate else 5e-4 if familiar else 1e-3,
+            augment=augment,
+            class_weights=class_weights(train, task),
             cut=cut,
-            views=views if views > 1 else 0,
+            views=min(fitting, _MOST_VIEWS[options.effort]) if fitting > 1 else 0,
         )
 
     def _model(self, train: Part, pixels: PixelFormat) -> Model:
-        """A copy of the base for these classes, which sees their pixels as it saw its own."""
-        base, labels, head = self.base, tuple(train.classes), self.base.architecture.head.owner
-        keeps_head = base.task.labels == labels
-        architecture = base.architecture if keeps_head else base.architecture.with_head(len(labels))
-        shape = architecture.structure.output.shape[1:]
-        task = replace(task_for(shape, nn.CrossEntropy(label_smoothing=0.1)), labels=labels)
+        """A copy of the base for these targets, which sees their pixels as it saw its own."""
+        base, task, head = self.base, self.task(train), self.base.architecture.head.owner
+        keeps_head = (type(base.task), base.task.labels) == (type(task), task.labels)
+        if keeps_head:  # Its outputs are on the scale of its own task.
+            task = self.known_task = base.task.settled(train.targets)
+        architecture = base.architecture if keeps_head else base.architecture.with_head(task.size)
+        task = replace(smoothed(task, 0.1), shape=architecture.structure.output.shape[1:])
         model = base.derived(
             Description(architecture, (task,)),
             base.preprocessing.with_setting("resize", self.rule).with_setting("pixels", pixels),
@@ -96,35 +111,29 @@ class FineTuning(Approach):
             **self.options.placement,
         )
         model.unfreeze()
-        model.normalization = self._normalization(train, pixels)
+        is_new = self.options.start is None
+        model.normalization = backbones.normalization_for(base, train, pixels, is_new)
         if not keeps_head:  # A head of zeros sends no noise back into the trained layers.
             weights = architecture.structure.weights.values()
             model.set_weights({x.name: np.zeros(x.value.shape) for x in weights if x.layer == head})
         return model
 
-    def _normalization(self, train: Part, pixels: PixelFormat) -> nn.Normalization | None:
-        usual: nn.Normalization | None = self.base.normalization
-        factor = pixels.unit_white / (self.base.pixels or PixelFormat()).unit_white
-        if self.options.start is None:
-            # Floats, and pixels in a narrow band such as a thermal camera's, are unlike ImageNet's.
-            mean, std = pixel_statistics(train.pictures)
-            if train.pictures.dtype == np.float32 or max(std) < _FAINTEST_CONTRAST * factor:
-                return nn.Normalization(mean, std)
-        if factor == 1:
-            return usual
-        usual = usual or nn.Normalization()
-        return nn.Normalization(*(np.multiply(x, factor).tolist() for x in (usual.mean, usual.std)))
 
-
-def _earlier(start: Model | PathLike) -> Model:
-    if isinstance(start, Model):
-        return start
-    if str(start) in PRETRAINED and not Path(start).exists():
+def earlier_model(start: Model | PathLike) -> Model:
+    if not isinstance(start, Model) and str(start) in PRETRAINED and not Path(start).exists():
         raise FileNotFoundError(f"there is no model file {start}: did you mean --arch {start}?")
-    return load(start)
+    model = start if isinstance(start, Model) else load(start)
+    model.description.require_one_picture()
+    model.architecture.inputs[0].require_normalization()
+    return model
 
 
-def _sides(survey: Survey) -> tuple[int, int]:
+def photo_channels(survey: Survey) -> int:
+    """A model of grey photos takes colour ones too."""
+    return 3 if survey.channels == 1 else survey.channels
+
+
+def photo_sides(survey: Survey) -> tuple[int, int]:
     """Photos of mixed shapes are some upright and some not, so a square suits them best."""
     own = survey.height, survey.width
     proportions = own if survey.same_size or max(own) > 1.6 * min(own) else (1, 1)
@@ -138,6 +147,9 @@ def _cut(model: Model) -> str | None:
     """
     sides = tuple(-(-side // _FROZEN_STRIDE) for side in model.input_shape[:2])
     architecture = model.architecture
+    if backbones.patch_side(model.layers):
+        blocks = [node.name for node in architecture.nodes if isinstance(node.layer, nn.Block)]
+        return blocks[-_TUNED_BLOCKS] if len(blocks) > _TUNED_BLOCKS else None
     names = [
         node.name
         for node in architecture.nodes[1:]

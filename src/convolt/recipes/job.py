@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -30,13 +30,15 @@ from convolt.findings import Finding
 from convolt.graph import Array
 from convolt.model import Model
 from convolt.model.fitting import fingerprint
-from convolt.recipes.fine_tuning import FineTuning
+from convolt.recipes.choosing import approach_for, reconsidered
+from convolt.recipes.frozen_learner import FrozenLearner
 from convolt.recipes.learner import Learner
 from convolt.recipes.narration import Narrator
 from convolt.recipes.options import Options
-from convolt.recipes.recipe import SMALL_SIDE, Approach, Recipe, side_of
-from convolt.recipes.scratch import Scratch
-from convolt.recipes.segmentation import CropLearner, Segmenting
+from convolt.recipes.recipe import Recipe
+from convolt.recipes.resumed import Resumed
+from convolt.recipes.segmentation import CropLearner
+from convolt.recipes.transfer import FEW, FrozenRecipe, Transfer
 from convolt.report.scoring import Scored
 from convolt.storage import claiming
 from convolt.training.checkpoint import Checkpoint
@@ -50,6 +52,7 @@ def train(
     data: Data,
     output: PathLike | None = None,
     *,
+    groups: ArrayLike | None = None,
     resume: bool = False,
     progress: bool | None = None,
     **options: Any,
@@ -57,8 +60,10 @@ def train(
     """A model of `data`, as `convolt train` makes it. `model.notes["validation"]` has its scores.
 
     Args:
-        data: what `convolt train` takes, or a pair `(pictures, labels)` of arrays.
+        data: what `convolt train` takes, or a pair `(pictures, labels)`. The pictures are an
+            array, or a list of paths.
         output: where to save the model. A checkpoint lies beside it until then.
+        groups: for such a pair, a name for each picture. No split parts a group.
         resume: go on from that checkpoint, if there is one.
         progress: by default, shown in a terminal or a notebook.
         options: those of `convolt.recipes.Options`, such as epochs and folds, and those of
@@ -70,6 +75,10 @@ def train(
     if resume and output is None:
         raise ValueError("resume needs the output path, beside which the checkpoint lies")
     read = {name: options.pop(name) for name in reading & options.keys()}
+    if groups is not None:
+        if not isinstance(data, tuple | list):
+            raise ValueError("groups are for a pair (pictures, labels): name a column with group=")
+        read["groups"] = groups
     with claimed(output):
         return Job(data, output, Options(**options), progress, resume=resume, **read).run()[0]
 
@@ -98,11 +107,14 @@ class Job:
         self.narrator = Narrator(self.first and (is_watched() if shown is None else shown))
         self.output = None if output is None else Path(output)
         # A GPU that is not there is reported before any picture is decoded.
-        backends.open_device(options.device, options.threads, options.precision)
+        backends.open_device(*options.placement.values())
+        if (resumed := self._resumed(0)) and resumed.is_migrated:
+            options = replace(resumed.continued(options), precision=options.precision or "float32")
+            self.options = options
         manifest = _manifest(data, **reading)
         self.narrator.say(manifest.description(notes=False))
         survey = manifest.survey()
-        self.approach = _approach(manifest, survey, options)
+        self.approach = approach_for(manifest, survey, options, self.narrator.aloud)
         self._learner = CropLearner if manifest.kind.per_pixel else Learner
         with progress("Reading pictures", shown=self.narrator.aloud) as advance:
             shape, rule = self.approach.shape, self.approach.rule
@@ -110,13 +122,30 @@ class Job:
                 manifest, shape, rule, validation=0, workers=options.threads, progress=advance
             )
         self._settings: dict[str, Any] = {}
-        self._divide(_usual_fraction(survey) if options.validation is None else options.validation)
-        self.narrator.found(self.data, self.split)
-        self.recipe = self._recipe(self.train)
+        self.narrator.found(self.data)
+        self.approach = reconsidered(
+            self.approach, self.data.train, survey, options, self.narrator.aloud
+        )
+        fraction = _usual_fraction(survey) if options.validation is None else options.validation
+        scores_itself = (
+            isinstance(self.approach, Transfer)
+            and len(self.data.train) <= FEW
+            and not (options.validation is not None or options.folds or self.data.validation)
+        )
+        known = len(self.data.findings)
+        self._divide(0 if scores_itself else fraction)
+        self.narrator.found(self.data, known)
+        self.recipe = self._recipe(self.train, 0)
+        if scores_itself and isinstance(self.recipe, FrozenRecipe):
+            fresh = self._fresh(self.train)
+            self.recipe, self.split = self.recipe.scoring_itself(self.train, fresh, options.seed)
+            self.held = None if (rows := self.recipe.judged) is None else self.train.select(rows)
+        if self.split:
+            self.narrator.say(self.split)
         if options.aim:
             judged = self.held or (self.train if self.folds else None)
-            y, groups = (judged.targets, judged.groups) if judged else ([], None)
-            self.recipe.model.task.require_aim(y, groups, **options.aim)
+            y, groups = (judged.targets, judged.groups) if judged else (np.empty(0), None)
+            self.recipe.task.require_aim(y, groups, **options.aim)
         self.narrator.chose(self.approach.description, self.recipe)
 
     def checkpoint(self, fold: int = 0) -> Path | None:
@@ -145,10 +174,13 @@ class Job:
             scored = Scored(evaluation, part, [Finding("ignored", self.split), *self.data.findings])
             model.notes["validation"] = evaluation.brief()
             self.narrator.calibrated(model)
+        self.narrator.cost(model)
         if self.output and self.first:
             model.save(self.output)
             for path in filter(None, map(self.checkpoint, range(len(tried) + 1))):
                 Checkpoint(path).remove()
+        if not self.options.precision:  # It is to answer as its file will.
+            model = model.to(self.options.device, threads=self.options.threads)
         return model, scored
 
     def _divide(self, fraction: float) -> None:
@@ -186,30 +218,41 @@ class Job:
             self.narrator.say(f"The earlier model was trained on {count}: they do not count.")
         return ~known
 
-    def _recipe(self, train: Part) -> Recipe:
-        return self.approach.recipe(train, self.data.pixels).overruled(self.options)
+    def _resumed(self, fold: int) -> Resumed | None:
+        return Resumed.of(self.checkpoint(fold) if self.resume else None)
+
+    def _recipe(self, train: Part, fold: int) -> Recipe | FrozenRecipe:
+        resumed = self.approach.resumed = self._resumed(fold)
+        options = resumed.continued(self.options) if resumed else self.options
+        return self.approach.recipe(train, self.data.pixels).overruled(options)
 
     def _fold(self, number: int) -> Any:
         """The result for one fold, of a model whose every choice was made without it."""
         self.narrator.say(f"Fold {number} of {len(self.folds)}.")
         held = self.folds[number - 1]
         train = self.train.select(np.delete(np.arange(len(self.train)), held))
-        return self._fit(self._recipe(train), train, self.train.select(held), number)[1]
+        return self._fit(self._recipe(train, number), train, self.train.select(held), number)[1]
 
     def _fit(
-        self, recipe: Recipe, train: Part, held: Part | None, fold: int
-    ) -> tuple[Learner | CropLearner, Any]:
+        self, recipe: Recipe | FrozenRecipe, train: Part, held: Part | None, fold: int
+    ) -> tuple[Learner | CropLearner | FrozenLearner, Any]:
         """Checkpoints outlive their `fit`, until the model is saved."""
         settings = self._settings | {
             "arch": self.options.arch,
             "size": self.data.shape[:2],
-            "lr": recipe.lr,
+            "effort": self.options.effort,
             "augment": str(recipe.augment),
         }
+        if isinstance(recipe, Recipe):
+            settings["lr"] = recipe.lr
         if self.options.start is not None or self.options.weights:
             settings["first weights"] = fingerprint(recipe.model.weights.values())
         path = self.checkpoint(fold)
-        learner = self._learner(recipe, train, held, self.narrator.aloud)
+        learner = (
+            FrozenLearner(recipe, train, held, self.narrator.aloud, self.options)
+            if isinstance(recipe, FrozenRecipe)
+            else self._learner(recipe, train, held, self.narrator.aloud)
+        )
         return learner, learner.fit(
             Checkpoint(path, settings=settings, keep=True) if path else None, self.resume
         )
@@ -222,23 +265,6 @@ def _manifest(data: Data, **reading: Any) -> Manifest:
         case (pictures, labels):
             return from_arrays(pictures, labels, **reading)
     raise invalid("train: data", data, "a path, a data set's name, or a pair (pictures, labels)")
-
-
-def _approach(manifest: Manifest, survey: Survey, options: Options) -> Approach:
-    """Photos are worth a pretrained network, unless they are to be shrunk to thumbnails."""
-    if manifest.kind.per_pixel:
-        return Segmenting(survey, options)
-    if (task := manifest.task) not in Approach.tasks:
-        raise ValueError(
-            f"these targets are for {task}, and train has recipes only for "
-            f"{' and '.join(Approach.tasks)}: use Model.fit in Python, or choose another --task"
-        )
-    own = side_of((survey.height, survey.width))
-    wanted = side_of(options.sides) if options.sides else own
-    photos = survey.channels in (1, 3) and max(own, wanted) > SMALL_SIDE <= wanted
-    asked = options.start is not None or options.weights or options.arch
-    fine_tunes = (photos or asked) and not options.forbids_pretrained
-    return (FineTuning if fine_tunes else Scratch)(survey, options)
 
 
 def _usual_fraction(survey: Survey) -> float:

@@ -24,8 +24,12 @@ from convolt.tasks import Evaluation
 from convolt.training.checkpoint import Checkpoint
 
 _WARMUP = 0.06
-_PHOTOS_TO_REMEMBER = 500
+PHOTOS_TO_REMEMBER, _NEGATIVE_PHOTOS = 500, 32
 """Their features take far longer to compute than those of small pictures."""
+
+
+def some_negatives(photos: Array) -> Array:
+    return negatives(photos[:_NEGATIVE_PHOTOS])
 
 
 class Learner:
@@ -71,6 +75,14 @@ class Learner:
             else self.tail.inference.outputs(self.tail.preprocessing.tables(held))
         )
 
+    def whole(self) -> Model:
+        """The trunk with the trained tail."""
+        self.recipe.model.adopt(self.tail, self.recipe.model.experience)
+        return self.recipe.model
+
+    def embedded(self, pictures: Array) -> Array:
+        return self.tail.embed(self._inputs(pictures))
+
     def finished(self) -> Model:
         """The whole model, which remembers what it learned from."""
         model, fingerprints = self.recipe.model, Fingerprints.of(self.train.pictures)
@@ -88,14 +100,15 @@ class Learner:
         return next(model.inference.evaluations(outputs, targets, part.groups))
 
     def _familiarity(self) -> Familiarity | None:
-        most, strata = _PHOTOS_TO_REMEMBER if self.recipe.cut else SAMPLE, self.train.strata
+        most, strata = PHOTOS_TO_REMEMBER if self.recipe.cut else SAMPLE, self.train.strata
         rows, held_features, held_pictures = sample_rows(len(self.train), strata, most), None, None
         if self.held and self._held_inputs is not None:
             some = sample_rows(len(self.held), None, most)
             held_features = self.tail.embed(self._held_inputs[some])
             held_pictures = self.held.pictures[some]
         pictures, strata = self.train.pictures[rows], None if strata is None else strata[rows]
-        own, opposite = (self.tail.embed(self._inputs(x)) for x in (pictures, negatives(pictures)))
+        others = some_negatives(pictures) if self.recipe.cut else negatives(pictures)
+        own, opposite = self.embedded(pictures), self.embedded(others)
         return Familiarity.of(own, pictures, strata, held_features, held_pictures, opposite)
 
     def _inputs(self, pictures: Array) -> Array:

@@ -8,7 +8,11 @@ from convolt.data import Dataset
 from convolt.display.terminal import say
 from convolt.display.text import lines
 from convolt.model import Model
+from convolt.recipes.fine_tuning import BACKBONE
 from convolt.recipes.recipe import Recipe
+from convolt.recipes.transfer import FrozenRecipe
+
+_SMALL_MODEL = 10**7
 
 
 @dataclass(frozen=True)
@@ -19,29 +23,22 @@ class Narrator:
         if self.aloud:
             say(message, style)
 
-    def found(self, data: Dataset, split: str) -> None:
-        for finding in data.findings:
+    def found(self, data: Dataset, told: int = 0) -> None:
+        for finding in data.findings[told:]:
             self.say(finding, "yellow")
-        if split:
-            self.say(split)
+
+    def chose(self, description: str, recipe: Recipe | FrozenRecipe) -> None:
+        self.say(lines(f"{description}.", *(f"  {choice}" for choice in recipe.choices())))
 
     def calibrated(self, model: Model) -> None:
-        if threshold := getattr(model.task, "threshold", None):
-            label = model.classes[threshold.positive]
-            self.say(f"The answer is {label} wherever it has {threshold.probability:.1%} or more.")
+        if note := model.task.calibration_note:
+            self.say(note)
 
-    def chose(self, description: str, recipe: Recipe) -> None:
-        model = recipe.model
-        choices = [
-            f"Input: {'×'.join(map(str, model.input_shape))}, {model.pixels}",
-            f"Parameters: {model.summary().parameters:,}",
-            f"Epochs: {recipe.epochs}, in batches of {recipe.batch_size}",
-            f"Optimizer: {type(recipe.optimizer).__name__}, at a peak rate of {recipe.lr:g}",
-            f"Augmentation: {recipe.augment}",
-        ]
-        if recipe.class_weights is not None:
-            choices.append("Rare classes: weighted in the loss")
-        if recipe.cut:
-            once = f", computed once for {recipe.views} views of each picture" * (recipe.views > 1)
-            choices.append(f"Frozen: the layers before {recipe.cut}{once}")
-        self.say(lines(f"{description}.", *(f"  {choice}" for choice in choices)))
+    def cost(self, model: Model) -> None:
+        size = model.summary()
+        self.say(
+            f"One prediction takes {size.multiply_adds / 1e6:,.1f} million multiply-adds, with "
+            f"{size.parameters:,} parameters ({4 * size.parameters / 1e6:,.1f} MB)."
+        )
+        if size.parameters > _SMALL_MODEL:
+            self.say(f"For a small model, give --effort quick or --arch {BACKBONE}.")

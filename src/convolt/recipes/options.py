@@ -16,8 +16,11 @@ from convolt.tasks.labels import Label
 from convolt.tasks.thresholds import Aim
 from convolt.zoo import ARCHITECTURES, PRETRAINED
 
+EFFORTS = ("quick", "normal", "best")
+
 _CHECKS: dict[str, Callable[[str, Any], object]] = {
     "arch": partial(choice, options=ARCHITECTURES),
+    "effort": partial(choice, options=EFFORTS),
     "scratch": flag,
     "size": pair,
     "epochs": whole,
@@ -32,6 +35,8 @@ _CHECKS: dict[str, Callable[[str, Any], object]] = {
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
+    effort: str = "normal"
+    """One of quick, normal and best, which trade time for accuracy."""
     arch: str | None = None
     """An architecture's name. One that has pretrained weights is fine-tuned."""
     scratch: bool = False
@@ -57,7 +62,8 @@ class Options:
     seed: int = 0
     device: str = "cpu"
     threads: int | None = None
-    precision: str = "float32"
+    precision: str | None = None
+    """By default, a CPU trains in "mixed" precision, and the model then predicts in float32."""
 
     def __post_init__(self) -> None:
         for name, check in _CHECKS.items():
@@ -88,6 +94,13 @@ class Options:
         return self.scratch or self.arch not in (None, *PRETRAINED)
 
     @property
+    def asks_for_epochs(self) -> bool:
+        """Whether an option is given that only training by gradient descent can honour."""
+        return bool(
+            self.epochs or self.batch_size or self.lr or isinstance(self.augment, Augmentation)
+        )
+
+    @property
     def aim(self) -> dict[str, Any]:
         given = {field.name: getattr(self, field.name) for field in fields(Aim)}
         return {name: value for name, value in given.items() if value is not None}
@@ -95,4 +108,5 @@ class Options:
     @property
     def placement(self) -> dict[str, Any]:
         """Where a model computes, as keyword arguments."""
-        return {"device": self.device, "threads": self.threads, "precision": self.precision}
+        precision = self.precision or ("mixed" if self.device == "cpu" else "float32")
+        return {"device": self.device, "threads": self.threads, "precision": precision}

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from convolt.data import Augmentation, Part
-from convolt.recipes.probes import some
+from convolt.data.familiarity import sample_rows
 from convolt.recipes.recipe import Recipe
+from convolt.recipes.transfer import FrozenRecipe
 
 if TYPE_CHECKING:
     from convolt.report.figures import Figure
@@ -16,11 +15,11 @@ if TYPE_CHECKING:
 _ROWS, _COLUMNS = 4, 8
 
 
-def draw_preview(recipe: Recipe, train: Part) -> Figure:
+def draw_preview(recipe: Recipe | FrozenRecipe, train: Part) -> Figure:
     """A few training pictures, each followed by augmented copies."""
     from convolt.report.plots import gallery
 
-    rows = some(np.arange(len(train)), _ROWS)
+    rows = sample_rows(len(train), None, _ROWS)
     copies = train.pictures[rows.repeat(_COLUMNS)]
     shown, plain = (
         recipe.model.run(augment.preview(copies), {"x": copies})["augmented"]

@@ -1,154 +1,161 @@
-"""Cheap measurements on a sample of the training pictures, from which recipes are chosen."""
+"""What a linear head on frozen features shows about the data, before any network is trained."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from convolt.data import Part
-from convolt.data.memory import blocks
+from convolt.data import Augmentation, Part
+from convolt.data.familiarity import sample_rows
 from convolt.graph import Array
+from convolt.model import Model
+from convolt.recipes.backbones import blocks_of
+from convolt.recipes.patch_filters import patch_filters
+from convolt.recipes.recipe import goal_of
+from convolt.recipes.ridge import Block, Head, Ridge
+from convolt.tasks import Task
 
-_THUMBNAIL_SIDE = 8
-_MOST_PICTURES, _MOST_CLASSES, _FEWEST_IN_A_CLASS = 20_000, 256, 16
-_STANDARD_ERRORS = 3.0
-_KEPT_WHEN_MIRRORED = 0.6
-_SLANT_STEPS = (1, 2, 4, 8)
-_CLEAR_LEAN = 1.0
-"""A class's mean slant, in its own standard deviations."""
-_SHIFTED_SIDE, _SHIFTED_PICTURES, _SHIFTED_IN_A_CLASS, _SHIFTED_CLASSES = 32, 2000, 50, 32
-_LEFT_WHEN_SHIFTED, _SHARE_OF_SHIFTED_COPIES = 0.5, 0.5
-_NEIGHBOURS = 2000
+_MOVES, _LIGHTS = ("shift", "scale"), ("brightness", "contrast", "colour")
+_FOLDS, _ROWS_TO_WEIGH_BY = 4, 200
+_FILTERS, _SMALL_PICTURES, _PIXELS = 16, 1000, 2**23
+_PHOTOS, _PHOTOS_A_CLASS, _MOST_PHOTOS = 128, 8, 512
+_STANDARD_ERRORS = 2.5
+_LOSS_OF_ALL, _LOSS_OF_A_CLASS = 0.1, 0.3
+"""The rise in error that is harm, as a share of the error or of what was explained, if less."""
+_SLIGHT = 0.1
+"""Added to that error, since a rise from next to nothing changes no answer."""
 _COLOUR_SAMPLE, _FAINTEST_COLOUR = 100, 0.05
 
 
-def mirroring_is_harmless(part: Part) -> bool:
-    """Whether, for every two classes, what tells them apart still does so in a mirror.
+class Probe:
+    """Heads for the folds of a sample. A change harms if it raises their error, in any class."""
 
-    Half of the pictures give a linear discriminant, and the other half is measured along it.
-    Classes that it cannot tell apart might be each other's mirror images, as arrows are, and then
-    the answer is no.
-    """
-    if len(part.classes) > _MOST_CLASSES or part.counts.min() < _FEWEST_IN_A_CLASS:
-        return False
-    if _classes_lean_apart(part):
-        return False
-    groups = _thumbnails_by_class(part, _MOST_PICTURES // len(part.classes), _THUMBNAIL_SIDE)
-    scorers = _discriminant([_flat(group[::2]) for group in groups])
-    plain = _separations(scorers, [_flat(group[1::2]) for group in groups])
-    mirrored = _separations(scorers, [_flat(group[1::2, :, ::-1]) for group in groups])
-    return bool(np.all(mirrored > np.maximum(_STANDARD_ERRORS, _KEPT_WHEN_MIRRORED * plain)))
+    def __init__(
+        self,
+        train: Part,
+        task: Task,
+        count: int,
+        features: Callable[[Array], Array],
+        blocks: Callable[[int], Sequence[Block]],
+    ) -> None:
+        rows = sample_rows(len(train), train.strata, count)
+        self.task, self.pictures, self._features = task, train.pictures[rows], features
+        self.goal = goal_of(train, task, rows)
+        self._plain = features(self.pictures)
+        self._blocks, self._splits = blocks(self._plain.shape[1]), list(self.goal.splits(_FOLDS))
+        ridge = Ridge(self._plain, self._blocks, self.goal)
+        self._weights = ridge.weighting(ridge.rows[:_ROWS_TO_WEIGH_BY]).weights
+        self._heads = self._trained(ridge)
+        self._variance = np.square(self.goal.targets - self.goal.mean).sum(axis=1)
+        self._errors = self._errors_of(self._heads, self._plain)
 
+    @classmethod
+    def of_patches(cls, train: Part, task: Task, **placement: Any) -> Probe:
+        """For a network that starts from nothing."""
+        model = patch_filters(train.pictures, _FILTERS, 0, **placement)
+        count = int(np.clip(_PIXELS // train.pictures[0].size, _PHOTOS, _SMALL_PICTURES))
 
-def shifting_is_harmless(part: Part) -> bool:
-    """False where classes are shifted copies of one another, so that position tells them apart.
+        def features(pictures: Array) -> Array:
+            found = model.inference.outputs({"x": pictures})["output"]
+            return np.asarray(np.sqrt(found.clip(0)))
 
-    Such a class's mean picture comes far closer to another's when it is moved a little.
-    """
-    most = np.clip(_SHIFTED_PICTURES // len(part.classes), 1, _SHIFTED_IN_A_CLASS)
-    groups = _thumbnails_by_class(part, int(most), _SHIFTED_SIDE)
-    means = np.array([group.mean(axis=(0, 3)) for group in groups])
-    reaches = [(-(-side // 8),) * 2 for side in means.shape[1:]]
-    labels, copies = some(np.arange(len(means)), _SHIFTED_CLASSES), 0
-    for label in labels:
-        moved = sliding_window_view(np.pad(means[label], reaches, "edge"), means.shape[1:])
-        distances = _distances(moved.reshape(-1, means[0].size), _flat(means))
-        nearest = np.delete(distances, label, axis=1).min(axis=1)
-        copies += nearest.min() < _LEFT_WHEN_SHIFTED * nearest[len(nearest) // 2]
-    return bool(copies < _SHARE_OF_SHIFTED_COPIES * len(labels))
+        return cls(train, task, count, features, lambda width: [Block(width)])
 
+    @classmethod
+    def of_network(cls, train: Part, task: Task, trunk: Model) -> Probe:
+        """For a trained network. `trunk` gives its `pooled` features."""
+        count = int(np.clip(_PHOTOS_A_CLASS * task.size, _PHOTOS, _MOST_PHOTOS))
+        return cls(train, task, count, trunk, lambda _: blocks_of(trunk))
 
-def neighbour_error(part: Part) -> float:
-    """The share of pictures whose nearest neighbour has another class: a measure of difficulty."""
-    rows = some(np.arange(len(part)), _NEIGHBOURS)
-    points, labels = _flat(_thumbnails(part, rows)), part.labels[rows]
-    distances = _distances(points, points)
-    np.fill_diagonal(distances, np.inf)
-    return float(np.mean(labels[distances.argmin(axis=1)] != labels))
+    @property
+    def unexplained(self) -> float:
+        """The share of the targets' variance that the heads miss: a measure of difficulty."""
+        return min(float(self._errors.sum() / (self._variance.sum() or 1)), 1)
+
+    def harmless(self, wanted: Augmentation) -> Augmentation:
+        """Those of the changes that keep the answer."""
+        if not self._heads:
+            return Augmentation()
+        # What leaves the frame, or grows, changes a count or a size.
+        names = _LIGHTS if self.task.measures else (*_MOVES, *_LIGHTS)
+        amounts = {name: amount for name in names if (amount := getattr(wanted, name))}
+        kept: dict[str, Any] = {n: x for n, x in amounts.items() if self._teaches(n, x)}
+        # Classes that the heads cannot tell apart may be each other's mirror images.
+        if wanted.flip and _is_clear(self._variance - self._errors, 0):
+            across, down = (self._recognises(np.flip(self.pictures, axis)) for axis in (2, 1))
+            kept["flip"] = "both" if across and down else "vertical" if down else across
+            if wanted.turn and across and down and len(set(self.pictures.shape[1:3])) == 1:
+                kept["turn"] = self._recognises(np.rot90(self.pictures, axes=(1, 2)))
+        return Augmentation(**kept)
+
+    def _recognises(self, changed: Array) -> bool:
+        """Whether heads that learned from plain pictures do as well on these."""
+        features = self._features(np.ascontiguousarray(changed))
+        return self._is_no_worse(self._errors_of(self._heads, features))
+
+    def _teaches(self, change: str, amount: float) -> bool:
+        """Whether heads that learn from changed pictures do as well on plain ones."""
+        features = self._features(np.stack(list(_changed(self.pictures, change, amount))))
+        heads = self._trained(Ridge(features, self._blocks, self.goal))
+        return self._is_no_worse(self._errors_of(heads, self._plain))
+
+    def _is_no_worse(self, errors: Array) -> bool:
+        rises = errors - self._errors
+        strata = np.zeros(len(rises)) if self.goal.strata is None else self.goal.strata
+        parts = [(strata == one, _LOSS_OF_A_CLASS) for one in np.unique(strata)]
+        for rows, share in [(np.ones(len(rises), bool), _LOSS_OF_ALL), *parts]:
+            error, variance = self._errors[rows].mean(), self._variance[rows].mean()
+            room = max(min(error, variance - error), 0) + _SLIGHT * self._variance.mean()
+            if _is_clear(rises[rows], share * room):
+                return False
+        return True
+
+    def _trained(self, ridge: Ridge) -> list[Head]:
+        return [ridge.head(kept, self._weights) for kept, _ in self._splits]
+
+    def _errors_of(self, heads: list[Head], features: Array) -> Array:
+        """A picture that no fold holds back is given the mean."""
+        errors: Array = self._variance.copy()
+        for head, (_, held) in zip(heads, self._splits, strict=True):
+            scores = head(features[held])
+            scores = scores if self.task.measures else scores.clip(0, 1)
+            errors[held] = np.square(scores - self.goal.targets[held]).sum(axis=1)
+        return errors
 
 
 def is_colourful(part: Part) -> bool:
     """False for grey pictures, also where they are stored in three channels."""
-    thumbnails = _thumbnails(part, some(np.arange(len(part)), _COLOUR_SAMPLE))
-    return bool(thumbnails.std(axis=-1).mean() > _FAINTEST_COLOUR * thumbnails.std())
+    step = -(-max(part.pictures.shape[1:3]) // 32)
+    points = part.pictures[sample_rows(len(part), None, _COLOUR_SAMPLE), ::step, ::step]
+    return bool(points.std(axis=-1).mean() > _FAINTEST_COLOUR * points.std())
 
 
-def some(rows: Array, most: int) -> Array:
-    """A random choice of rows, which is the same each time."""
-    return np.random.default_rng(0).permutation(rows)[:most]
+def _is_clear(values: Array, least: float) -> bool:
+    """Whether their mean is above `least`, and above 0 by more than chance."""
+    noise = _STANDARD_ERRORS * values.std() / np.sqrt(len(values))
+    return bool(values.mean() > max(least, noise))
 
 
-def _classes_lean_apart(part: Part) -> bool:
-    """Whether one class's lines lean left and another's right, which thumbnails blur away."""
-    by_class = _rows_by_class(part, _FEWEST_IN_A_CLASS)
-    slants = [_slants(part.pictures[rows]) for rows in by_class]
-    leans = np.array([one.mean(axis=0) / (one.std(axis=0) + 1e-3) for one in slants])
-    return bool(np.any((leans.min(axis=0) < -_CLEAR_LEAN) & (leans.max(axis=0) > _CLEAR_LEAN)))
-
-
-def _slants(pictures: Array) -> Array:
-    """For each picture and fineness, from -1 to 1: how much more it varies along one diagonal."""
-    grey, slants = pictures.mean(axis=-1, dtype=np.float32), []
-    for step in _SLANT_STEPS:
-        falling = np.abs(grey[:, step:, step:] - grey[:, :-step, :-step]).sum(axis=(1, 2))
-        rising = np.abs(grey[:, step:, :-step] - grey[:, :-step, step:]).sum(axis=(1, 2))
-        slants.append((falling - rising) / (falling + rising + 1e-30))
-    return np.stack(slants, axis=1)
-
-
-def _discriminant(groups: list[Array]) -> Array:
-    """Fisher's direction for each class. A ridge keeps it from resting on faint details."""
-    means = np.array([group.mean(axis=0) for group in groups])
-    spread = np.concatenate([group - mean for group, mean in zip(groups, means, strict=True)])
-    scatter = spread.T @ spread
-    ridge = (scatter.diagonal().mean() or 1) * np.eye(len(scatter))
-    return np.linalg.solve(scatter + ridge, means.T).T
-
-
-def _separations(scorers: Array, groups: list[Array]) -> Array:
-    """Welch's t statistic for each pair of classes, along the difference of their scorers."""
-    centres, errors = np.zeros((2, len(groups), len(groups)))
-    for label, group in enumerate(groups):
-        along = group @ (scorers[label] - scorers).T
-        centres[label], errors[label] = along.mean(axis=0), along.var(axis=0, ddof=1) / len(group)
-    pairs = np.triu_indices(len(groups), 1)
-    return np.asarray((centres + centres.T)[pairs] / np.sqrt((errors + errors.T)[pairs] + 1e-30))
-
-
-def _distances(rows: Array, columns: Array) -> Array:
-    """Squared, from each of some points to each of others."""
-    squares = np.add.outer(np.vecdot(rows, rows), np.vecdot(columns, columns))
-    return np.asarray(squares - 2 * rows @ columns.T).clip(0)
-
-
-def _thumbnails_by_class(part: Part, most: int, side: int) -> list[Array]:
-    return [_thumbnails(part, rows, side) for rows in _rows_by_class(part, most)]
-
-
-def _rows_by_class(part: Part, most: int) -> list[Array]:
-    by_class = np.split(np.argsort(part.labels, kind="stable"), np.cumsum(part.counts)[:-1])
-    return [some(rows, most) for rows in by_class]
-
-
-def _thumbnails(part: Part, rows: Array, side: int = _THUMBNAIL_SIDE) -> Array:
-    """Means over cells that lie evenly about the centre, so that mirroring may come after."""
-    height, width = part.pictures.shape[1:3]
-    down, across = _averaging(height, side), _averaging(width, side)
-    small = []
-    for block in blocks(part.pictures, len(rows)):
-        pictures = part.pictures[rows[block], :, :, :3].astype(np.float32)
-        bands = down @ pictures.reshape(len(pictures), height, -1)
-        small.append(across @ bands.reshape(len(pictures), len(down), width, -1))
-    return np.concatenate(small, dtype=np.float64)
-
-
-def _averaging(length: int, most: int) -> Array:
-    """A matrix that shrinks an axis of this length to at most so many cells."""
-    side = min(length, most)
-    owners = np.arange(length * side).reshape(side, length) // side
-    shares = [np.bincount(cell, minlength=length) / length for cell in owners]
-    return np.array(shares, np.float32)
-
-
-def _flat(thumbnails: Array) -> Array:
-    return thumbnails.reshape(len(thumbnails), -1)
+def _changed(pictures: Array, change: str, amount: float) -> Iterator[Array]:
+    """Each picture with one change, drawn as in training, which would need a program for each."""
+    rng = np.random.default_rng(0)
+    white = np.iinfo(pictures.dtype).max if pictures.dtype.kind == "u" else None
+    for picture in pictures:
+        gain = rng.uniform(1 - amount, 1 + amount, picture.shape[2] if change == "colour" else 1)
+        if change in _LIGHTS:
+            mean = picture.mean(dtype=np.float32) * (change == "contrast")
+            lit = mean + (picture - mean) * gain.astype(np.float32)
+            yield (lit.clip(0, white) if white else lit).astype(pictures.dtype)
+            continue
+        moved = picture
+        for axis, side in enumerate(picture.shape[:2]):
+            places = np.arange(side) - (side - 1) / 2
+            if change == "scale":
+                places = places / gain
+            else:
+                reach = max(1, round(amount * side if amount < 1 else amount))
+                places += rng.integers(-reach, reach + 1)
+            moved = moved.take((places + side / 2).astype(int), axis, mode="clip")
+        yield moved

@@ -74,7 +74,7 @@ class Segmenting(Approach):
         across, down, turns = symmetries(train.pictures, cast(MaskSet, train.answers))
         flip: Any = "both" if across and down else "vertical" if down else across
         square = self.shape[0] == self.shape[1]
-        model, effort = self._model(train, pixels), getattr(self.options, "effort", "normal")
+        model, effort = self._model(train, pixels), self.options.effort
         if self.base and self.options.start is None and effort != "best":
             _freeze_fine_layers(model)
         more = min(len(train.classes) / 2, 6) ** 0.2 * (1 if self.base else 1.5)

@@ -42,26 +42,29 @@ def grad_cam(model: Model, pictures: Array, targets: Array, layer: str | None = 
     every cell, and this is Grad-CAM as first published. Under other heads it is not, and
     averaging it would smear the heat, so each cell keeps its own.
     """
-    layer = layer or _last_fine_layer(model)
     samples = model.preprocessing.tables(pictures)
     trace = model.architecture.trace(rows_of(samples))
     spatial = {name: value for name, value in trace.activations.items() if _area(value) > 1}
-    features = spatial[choice("the layer", layer, spatial)]
+    maps = [] if layer else _pooled_maps(trace)
+    maps = maps or [spatial[choice("the layer", layer or _last_fine_layer(model), spatial)]]
 
     outputs = trace.output.size
     scores = graph.reshape(trace.output, (graph.BATCH, outputs)) * graph.rows(
         "class/weights", [outputs]
     )
-    (gradient,) = graph.gradients(scores, [features])
-    program = graph.Program({"evidence": graph.reduce_sum(features * gradient, 3)})
+    pairs = enumerate(zip(maps, graph.gradients(scores, maps), strict=True))
+    program = graph.Program({f"map{n}": graph.reduce_sum(x * slope, 3) for n, (x, slope) in pairs})
 
     # What raises every class alike is evidence for none, so a score counts against the mean.
     weights = (np.arange(outputs) == targets[:, None]) - model.description.tasks[
         0
     ].has_rivals / outputs
     tables = {**samples, "class/weights": weights.astype(np.float32)}
-    cells = np.pad(model.run(program, tables)["evidence"].clip(0), ((0, 0), (1, 1), (1, 1)))
-    heat = _resampled(cells, *(_places(features, axis, model.input_shape[axis]) for axis in (0, 1)))
+    heat = np.zeros((len(pictures), *model.input_shape[:2]))
+    for features, evidence in zip(maps, model.run(program, tables).values(), strict=True):
+        cells = np.pad(evidence.clip(0), ((0, 0), (1, 1), (1, 1))) * _area(features)
+        places = (_places(features, axis, model.input_shape[axis]) for axis in (0, 1))
+        heat += _resampled(cells, *places)
     peaks = heat.max((1, 2), keepdims=True)
     scaled: Array = heat / np.where(peaks > 0, peaks, 1)
     return scaled
@@ -82,6 +85,12 @@ def onto_picture(heat: Array, model: Model, original: graph.Shape, shown: graph.
         inside.append((start <= middles) & (middles <= stop))
     moved: Array = _resampled(heat, *places) * np.outer(*inside)
     return moved
+
+
+def _pooled_maps(trace: nn.Trace) -> list[Value]:
+    """In a head on several networks, each map that is pooled has a part of the evidence."""
+    pools = [x for x in trace.layers.values() if isinstance(x.layer, nn.StatisticsPool)]
+    return [x.input for x in pools if _area(x.input)]
 
 
 def _last_fine_layer(model: Model) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -26,6 +27,8 @@ class Numbers(NamedTuple):
     pictures: ArrayLike
     labels: ArrayLike
     groups: ArrayLike | None = None
+    files: list[str] | None = None
+    """If `pictures` are paths. Those that a file of arrays holds are never followed."""
 
 
 def from_arrays(
@@ -40,13 +43,28 @@ def from_arrays(
     masks: str | None = None,
     unlabelled: str | int | None = None,
 ) -> Manifest:
-    """A data set of pictures and targets that are at hand. `groups` names the group of each x."""
+    """A data set of pictures, or their paths, and targets. `groups` names the group of each x."""
     given = {"validation": validation, "test": test}
     parts = {name: Numbers(name, *pair) for name, pair in given.items() if pair is not None}
     parts = {"train" if parts else WHOLE: Numbers("x", x, y, groups)} | parts
+    parts = {name: x._replace(files=paths_of(x.pictures)) for name, x in parts.items()}
     options = ReadOptions(task=task, white=white, group=None if groups is None else "groups")
     options = replace(options, masks=masks, unlabelled=unlabelled)
     return with_masks(replace(from_numbers("the data", parts, options), options=options))
+
+
+def paths_of(x: object) -> list[str] | None:
+    """`x` as text, if it is a list, an array or a table's column of paths."""
+    if isinstance(x, list | tuple):
+        x = x if x and isinstance(x[0], str | os.PathLike) else ()
+    elif getattr(x, "ndim", 0) != 1:
+        return None
+    items = np.asarray(x, object).tolist()
+    are_paths = [isinstance(item, str | os.PathLike) for item in items]
+    if any(are_paths) and not all(are_paths):
+        row = are_paths.index(False)
+        raise invalid(f"picture {row}", items[row], "a path, as the others are")
+    return [str(Path(item).expanduser()) for item in items] if any(are_paths) else None
 
 
 def from_numbers(
@@ -61,7 +79,7 @@ def from_numbers(
         raise ValueError(f"two classes of {location} have the same name")
     kind, samples = options.kind, {}
     for name in sorted(parts, key=PARTS.index):
-        part, pictures = parts[name], _pictures(parts[name])
+        part, pictures = parts[name], parts[name].files or _pictures(parts[name])
         own = kind or (Labels if class_names and np.ndim(part.labels) == 1 else None)
         targets = evidence.of_array(part.origin, part.labels, len(pictures), own)
         kind, groups = type(targets), _groups(part, len(pictures))
