@@ -29,7 +29,14 @@ def test_any_product_and_its_gradients(device, kind, seed, monkeypatch):
     check(device, *case, batch=batch, count=count, seed=seed)
 
 
-@pytest.mark.parametrize("depth", [1, 47, 256])
+@pytest.mark.parametrize(
+    "window", [Window((3, 3)), Window((3, 3), dilation=(1, 2)), Window((5, 1))]
+)
+def test_the_taps_of_one_channel_need_not_be_neighbours(device, window):
+    check(device, *cases.convolution(window, (9, 9), 1, 24))
+
+
+@pytest.mark.parametrize("depth", [2, 47, 256])
 def test_pixels_and_filters_of_any_size_keep_their_digits(device, depth):
     random = np.random.default_rng(0)
     x = random.normal(size=(2, 5, 4, depth)).clip(0) * 10.0 ** random.integers(-20, 20, (5, 4, 1))

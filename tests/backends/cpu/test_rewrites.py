@@ -83,7 +83,7 @@ def test_a_slice_of_a_concatenation_is_read_from_its_piece():
     assert [x.title for x in found] == ["take rows", "pointwise"]
 
 
-@pytest.mark.parametrize("each", [29, 16])
+@pytest.mark.parametrize("each", [30, 16])
 def test_a_channel_shuffle_moves_whole_vectors(each):
     def function(x):
         apart = graph.reshape(x, (BATCH, 6, 2, each))

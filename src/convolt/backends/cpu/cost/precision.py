@@ -75,7 +75,9 @@ def _is_possible(product: Contraction, target: Target) -> bool:
     *taps, last = product.depth
     words_align = size_of(taps).at(2) == 1 or last.size.fixed % dot.depth == 0
     depth = size_of(product.depth).fixed
-    return last.a == 1 and words_align and depth > 0 and is_precise(depth)
+    # With one channel, what lies side by side may be a line's taps, or nothing.
+    dense = not dot.paired or product.merged().depth[-1].a == 1
+    return last.a == 1 and dense and words_align and depth > 0 and is_precise(depth)
 
 
 def _saving(product: Contraction, samples: int, target: Target) -> float:
