@@ -19,7 +19,7 @@ from convolt.recipes.options import Options
 from convolt.recipes.recipe import goal_of
 from convolt.recipes.ridge import Head
 from convolt.recipes.transfer import FrozenRecipe
-from convolt.training.checkpoint import Checkpoint
+from convolt.training.checkpoint import Checkpoint, Saver
 
 _TUNED = "tuned_"
 
@@ -40,6 +40,8 @@ class FrozenLearner:
     def fit(self, checkpoint: Checkpoint | None, resume: bool) -> Arrays | None:
         """Gives the raw outputs for the held-back part. Only fine-tuning has a checkpoint."""
         recipe = self.recipe
+        if checkpoint and not self.tuner:  # It can only be another run's, which is refused.
+            Saver(checkpoint, {}).open(resume)
         tuned = self.tuner and self.tuner.fit(checkpoint, resume)
         if not self.held:
             return None
