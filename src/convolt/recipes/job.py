@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -108,9 +108,8 @@ class Job:
         self.output = None if output is None else Path(output)
         # A GPU that is not there is reported before any picture is decoded.
         backends.open_device(*options.placement.values())
-        if (resumed := self._resumed(0)) and resumed.is_migrated:
-            options = replace(resumed.continued(options), precision=options.precision or "float32")
-            self.options = options
+        if (resumed := self._resumed(0)) and resumed.is_whole and not options.folds:
+            self.options = options = resumed.continued(options)
         manifest = _manifest(data, **reading)
         self.narrator.say(manifest.description(notes=False))
         survey = manifest.survey()

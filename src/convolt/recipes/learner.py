@@ -17,7 +17,7 @@ from convolt.data.fingerprints import Fingerprints
 from convolt.graph import Array
 from convolt.model import Model
 from convolt.model.experience import Experience
-from convolt.model.fitting import Examples
+from convolt.model.fitting import Examples, fingerprint
 from convolt.recipes.features import views_of
 from convolt.recipes.recipe import Recipe
 from convolt.tasks import Evaluation
@@ -54,6 +54,13 @@ class Learner:
         recipe, train, x = self.recipe, self.train, self.train.pictures
         if self.trunk:
             x = views_of(self.trunk, x, recipe.augment, recipe.views, self.shown)
+        if self.trunk and checkpoint:  # Another machine rounds the trunk's outputs otherwise.
+            pictures = fingerprint(part.pictures for part in (train, self.held) if part)
+            checkpoint = replace(
+                checkpoint,
+                settings={**checkpoint.settings, "the pictures of the training samples": pictures},
+                unchecked=("training samples", "validation data"),
+            )
         held = self._held_inputs = self._inputs(self.held.pictures) if self.held else None
         self.tail.fit(
             x,

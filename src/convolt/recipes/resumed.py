@@ -19,8 +19,8 @@ class Resumed:
     epochs: int
     batch_size: int
     augment: Augmentation
-    is_migrated: bool
-    """Whether the first release wrote it, which knew only training by epochs, in float32."""
+    is_whole: bool
+    """False if the network is trained to join a head on frozen features."""
 
     @classmethod
     def of(cls, checkpoint: Path | None) -> Resumed | None:
@@ -29,9 +29,8 @@ class Resumed:
             with open_archive(checkpoint, "checkpoint") as archive:
                 saved = archive.description["settings"]
                 augment = _parsed(saved.get("augment", ""))
-                migrated = bool(archive.description.get("migrated"))
                 found = cls(
-                    saved["layers"], saved["epochs"], saved["batch size"], augment, migrated
+                    saved["layers"], saved["epochs"], saved["batch size"], augment, "lr" in saved
                 )
         return world().broadcast(found) if checkpoint else None
 

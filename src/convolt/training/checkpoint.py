@@ -33,6 +33,8 @@ class Checkpoint:
     _: KW_ONLY
     settings: Mapping[str, Any] = field(default_factory=dict)
     keep: bool = False
+    unchecked: tuple[str, ...] = ()
+    """Names of the settings of `fit` that may differ, because `settings` stand in for them."""
 
     def remove(self) -> None:
         """Delete the file. The work is done by now, so a failure is only a warning."""
@@ -48,7 +50,8 @@ class Saver:
 
     def __init__(self, checkpoint: Checkpoint, settings: Mapping[str, Any]) -> None:
         self.path, self.keep = Path(checkpoint.path), checkpoint.keep
-        self._settings = json.loads(json.dumps({**checkpoint.settings, **settings}))
+        checked = {name: x for name, x in settings.items() if name not in checkpoint.unchecked}
+        self._settings = json.loads(json.dumps({**checkpoint.settings, **checked}))
         self._saved_at, self._cost = time.monotonic(), 0.0
         self._has_warned = False
         require_writable(self.path)
