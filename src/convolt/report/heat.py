@@ -45,15 +45,15 @@ def grad_cam(model: Model, pictures: Array, targets: Array, layer: str | None = 
     samples = model.preprocessing.tables(pictures)
     trace = model.architecture.trace(rows_of(samples))
     spatial = {name: value for name, value in trace.activations.items() if _area(value) > 1}
-    maps = [] if layer else _pooled_maps(trace)
-    maps = maps or [spatial[choice("the layer", layer or _last_fine_layer(model), spatial)]]
 
     outputs = trace.output.size
     scores = graph.reshape(trace.output, (graph.BATCH, outputs)) * graph.rows(
         "class/weights", [outputs]
     )
-    pairs = enumerate(zip(maps, graph.gradients(scores, maps), strict=True))
-    program = graph.Program({f"map{n}": graph.reduce_sum(x * slope, 3) for n, (x, slope) in pairs})
+    if layer or not (maps := _pooled_maps(trace, scores)):
+        features = spatial[choice("the layer", layer or _last_fine_layer(model), spatial)]
+        maps = [(features, features * graph.gradients(scores, [features])[0])]
+    program = graph.Program({f"map{n}": graph.reduce_sum(x, 3) for n, (_, x) in enumerate(maps)})
 
     # What raises every class alike is evidence for none, so a score counts against the mean.
     weights = (np.arange(outputs) == targets[:, None]) - model.description.tasks[
@@ -61,8 +61,8 @@ def grad_cam(model: Model, pictures: Array, targets: Array, layer: str | None = 
     ].has_rivals / outputs
     tables = {**samples, "class/weights": weights.astype(np.float32)}
     heat = np.zeros((len(pictures), *model.input_shape[:2]))
-    for features, evidence in zip(maps, model.run(program, tables).values(), strict=True):
-        cells = np.pad(evidence.clip(0), ((0, 0), (1, 1), (1, 1))) * _area(features)
+    for (features, _), evidence in zip(maps, model.run(program, tables).values(), strict=True):
+        cells = np.pad(evidence.clip(0), ((0, 0), (1, 1), (1, 1)))
         places = (_places(features, axis, model.input_shape[axis]) for axis in (0, 1))
         heat += _resampled(cells, *places)
     peaks = heat.max((1, 2), keepdims=True)
@@ -87,10 +87,26 @@ def onto_picture(heat: Array, model: Model, original: graph.Shape, shown: graph.
     return moved
 
 
-def _pooled_maps(trace: nn.Trace) -> list[Value]:
-    """In a head on several networks, each map that is pooled has a part of the evidence."""
-    pools = [x for x in trace.layers.values() if isinstance(x.layer, nn.StatisticsPool)]
-    return [x.input for x in pools if _area(x.input)]
+def _pooled_maps(trace: nn.Trace, scores: Value) -> list[tuple[Value, Value]]:
+    """For a head on several networks: each map that is pooled, and its evidence in each channel.
+
+    A cell is judged as the head judges the map's mean and its class token. The gradient itself
+    would lie on the few cells that hold the extremes.
+    """
+    found, tokens = [], list[Value]()
+    for one in trace.layers.values():
+        if isinstance(one.layer, nn.ClassToken):
+            tokens = [one.output]
+        elif isinstance(one.layer, nn.StatisticsPool) and _area(x := one.input):
+            slopes, channels, tokens = (
+                graph.gradients(scores, [one.output, *tokens]),
+                x.shape[3],
+                [],
+            )
+            first, *others = (graph.narrow(slope, 1, 0, channels) for slope in slopes)
+            slope = graph.reshape(sum(others, first), (graph.BATCH, 1, 1, channels))
+            found.append((x, (x - graph.reduce_mean(x, (1, 2), keepdims=True)) * slope))
+    return found
 
 
 def _last_fine_layer(model: Model) -> str:
