@@ -26,7 +26,7 @@ from convolt.zoo import ARCHITECTURES
 
 _SMALLEST_FOR_ARCHITECTURES = 16
 _FULL_COUNT = 60_000
-_UNEXPLAINED, _USUAL_WORK = (0.26, 0.5), (2, 15)
+_UNEXPLAINED, _USUAL_WORK = (0.26, 0.53), (2, 15)
 """Work rises evenly between these, in epochs of the narrow network on `_FULL_COUNT` pictures."""
 _COST_OF_WIDTH = 3
 _WORK = {"quick": 1 / 3, "normal": 1, "best": 8}

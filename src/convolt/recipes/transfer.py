@@ -34,7 +34,9 @@ _BACKBONES = {
 }
 _SIDE, _LARGEST_SIDE, _SIDE_FOR_MANY_SMALL = 224, 448, 126
 _ROWS_TO_WEIGH_BY, _ROWS_IN_A_FOLD = 800, 400
-_FEWEST_TO_TUNE, _WORTH_TUNING, _WITHIN_REACH = 150, 0.2, 1.35
+_FEWEST_TO_TUNE, _WORTH_TUNING = 150, 0.2
+_WITHIN_REACH = {"normal": 1.15, "best": 1.5}
+"""Tuning a network pays where, frozen, it leaves under so many times the error of all together."""
 _HELD_FROM_TUNING = 0.1
 _LOGITS = 8.0
 """About what turns a head's scores, of 0 for wrong and 1 for right, into logits."""
@@ -145,7 +147,7 @@ class Transfer(Approach):
         tuning = None
         if self._may_tune(train) and unexplained > _WORTH_TUNING:
             alone = ridge.weighting(some, slice(-len(blocks[f"{BACKBONE}_"]), None)).unexplained
-            if alone < _WITHIN_REACH * unexplained:
+            if alone < _WITHIN_REACH[self.options.effort] * unexplained:
                 tuner = FineTuning(self.survey, self.options, trunk=self._trunks[f"{BACKBONE}_"])
                 tuner.known_task, tuner.resumed = task, self.resumed
                 tuning = tuner.recipe(train, pixels)
