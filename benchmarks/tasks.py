@@ -74,9 +74,8 @@ def blood_counts(sources: Path) -> Rows:
 def retinas(sources: Path, columns: slice) -> Rows:
     """The left eyes alone, so that no patient is in both parts."""
     folder = sources / "ocular/data/preprocessed_images"
-    rows = [
-        x for x in _read(sources / "ocular/full_df.csv") if (folder / x["Left-Fundus"]).exists()
-    ]
+    patients = {row["ID"]: row for row in _read(sources / "ocular/full_df.csv")}
+    rows = [row for row in patients.values() if (folder / row["Left-Fundus"]).exists()]
     for number, row in enumerate(_some(rows)):
         yield folder / row["Left-Fundus"], dict(list(row.items())[columns]), _part(number)
 
