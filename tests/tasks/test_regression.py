@@ -66,6 +66,10 @@ def test_predict_prints_values_and_intervals(model, tmp_path, capsys):
     assert "not for regression" in printed("--top", "2").err
 
 
+def test_a_true_zero_stays_zero(model):
+    assert np.array_equal(model.evaluate(X, Y).truth == 0, Y == 0)
+
+
 def test_the_report_plots_each_column(model, tmp_path):
     write_report(tmp_path / "report.html", model, X, model.evaluate(X, Y))
     assert (tmp_path / "report.html").read_text("utf-8").count("<h2>Predicted against true") == 2

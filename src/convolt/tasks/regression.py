@@ -164,6 +164,8 @@ class Regression(Task):
         self, loss: float, answers: Array, targets: Array, groups: Array | None
     ) -> RegressionEvaluation:
         truth = self.decode(targets)
+        if not self._is_plain:  # Standardising in float32 leaves a true 0 slightly off.
+            truth[np.abs(truth) < 1e-7 * np.abs(self.mean)] = 0
         return RegressionEvaluation(loss, answers, truth, groups, self.names, self.margins)
 
     @property
