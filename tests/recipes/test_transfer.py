@@ -51,6 +51,15 @@ def test_few_photos_are_all_learned_from_and_all_scored(asked, tmp_path, capsys)
     saved.export(tmp_path / "model.onnx")
 
 
+def test_a_named_transformer_is_used_alone(asked):
+    assert isinstance(
+        Job(photos(8), None, Options(arch="dinov2_small")).approach, transfer.Transfer
+    )
+    assert asked == ["dinov2_small"]
+    with pytest.raises(ValueError, match="only with its pretrained"):
+        Options(arch="dinov2_small", scratch=True)
+
+
 def test_the_choices_do_not_flatter_the_score():
     recipe = Job(data := noise(100), None, Options(effort="quick")).recipe
     assert np.mean(recipe.scores.argmax(axis=1) == data[1]) < 0.62

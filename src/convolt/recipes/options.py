@@ -19,7 +19,7 @@ from convolt.zoo import ARCHITECTURES, PRETRAINED
 EFFORTS = ("quick", "normal", "best")
 
 _CHECKS: dict[str, Callable[[str, Any], object]] = {
-    "arch": partial(choice, options=ARCHITECTURES),
+    "arch": partial(choice, options={**ARCHITECTURES, **PRETRAINED}),
     "effort": partial(choice, options=EFFORTS),
     "scratch": flag,
     "size": pair,
@@ -82,6 +82,8 @@ class Options:
             for name in ("arch", "scratch", "weights", "size"):
                 if getattr(self, name):
                     raise ValueError(f"{name} cannot be chosen when starting from an earlier model")
+        if self.scratch and self.arch not in (None, *ARCHITECTURES):
+            raise ValueError(f"{self.arch} is of use only with its pretrained weights")
         if self.weights and self.forbids_pretrained:
             raise ValueError(f"weights are for fine-tuning one of {', '.join(PRETRAINED)}")
 

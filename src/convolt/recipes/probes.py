@@ -22,8 +22,9 @@ _FOLDS, _ROWS_TO_WEIGH_BY = 4, 200
 _FILTERS, _SMALL_PICTURES, _PIXELS = 16, 1000, 2**23
 _PHOTOS, _PHOTOS_A_CLASS, _MOST_PHOTOS = 128, 8, 512
 _STANDARD_ERRORS = 2.5
-_LOSS_OF_ALL, _LOSS_OF_A_CLASS = 0.1, 0.3
-"""The rise in error that is harm, as a share of the error or of what was explained, if less."""
+_HARM_TO_ALL, _HARM_TO_A_CLASS = (0.1, _STANDARD_ERRORS), (0.3, 4.0)
+"""The rise in error that is harm: as a share of the error or of what was explained, if less; and
+in standard errors. Of many classes, one will rise a little by chance."""
 _SLIGHT = 0.1
 """Added to that error, since a rise from next to nothing changes no answer."""
 _COLOUR_SAMPLE, _FAINTEST_COLOUR = 100, 0.05
@@ -104,11 +105,11 @@ class Probe:
     def _is_no_worse(self, errors: Array) -> bool:
         rises = errors - self._errors
         strata = np.zeros(len(rises)) if self.goal.strata is None else self.goal.strata
-        parts = [(strata == one, _LOSS_OF_A_CLASS) for one in np.unique(strata)]
-        for rows, share in [(np.ones(len(rises), bool), _LOSS_OF_ALL), *parts]:
+        parts = [(strata == one, _HARM_TO_A_CLASS) for one in np.unique(strata)]
+        for rows, (share, surety) in [(np.ones(len(rises), bool), _HARM_TO_ALL), *parts]:
             error, variance = self._errors[rows].mean(), self._variance[rows].mean()
             room = max(min(error, variance - error), 0) + _SLIGHT * self._variance.mean()
-            if _is_clear(rises[rows], share * room):
+            if _is_clear(rises[rows], share * room, surety):
                 return False
         return True
 
@@ -132,9 +133,9 @@ def is_colourful(part: Part) -> bool:
     return bool(points.std(axis=-1).mean() > _FAINTEST_COLOUR * points.std())
 
 
-def _is_clear(values: Array, least: float) -> bool:
+def _is_clear(values: Array, least: float, surety: float = _STANDARD_ERRORS) -> bool:
     """Whether their mean is above `least`, and above 0 by more than chance."""
-    noise = _STANDARD_ERRORS * values.std() / np.sqrt(len(values))
+    noise = surety * values.std() / np.sqrt(len(values))
     return bool(values.mean() > max(least, noise))
 
 

@@ -125,7 +125,7 @@ class Transfer(Approach):
         names = (options.arch,) if options.arch else _BACKBONES[options.effort]
         self._trunks = {f"{name}_": self._trunk(name) for name in names}
         licences = ", ".join(dict.fromkeys(PRETRAINED[name].licence for name in names))
-        self.description = f"A linear head on {' and '.join(names)} (weights: {licences})"
+        self.description = f"A linear head on {', '.join(names)} (weights: {licences})"
 
     def recipe(self, train: Part, pixels: PixelFormat) -> Recipe | FrozenRecipe:
         task, features = self.task(train), self._prepared(train, pixels)
