@@ -172,11 +172,15 @@ def test_a_link_to_itself_is_an_unreadable_file(tmp_path):
 
 @pytest.mark.parametrize("suffix", ["png", "jpg", "tif"])
 @pytest.mark.parametrize("mode", ["RGB", "CMYK"])
-def test_pillows_guard_is_neither_changed_nor_applied(save, monkeypatch, suffix, mode):
+def test_pillows_guard_is_not_changed_and_is_named_if_it_applies(save, monkeypatch, suffix, mode):
     image = Image.new("RGB" if suffix == "png" else mode, (30, 30))
     path, filters = save(f"a.{suffix}", image, compression="tiff_lzw"), list(warnings.filters)
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
-    assert read_image(path).shape == (30, 30, 3)
+    try:
+        outcome = read_image(path).shape
+    except PictureError as error:  # Newer Pillows apply it inside their readers of JPEG and TIFF.
+        outcome = "MAX_IMAGE_PIXELS" in str(error) and suffix != "png"
+    assert outcome in ((30, 30, 3), True)
     assert (Image.MAX_IMAGE_PIXELS, warnings.filters) == (100, filters)
 
 

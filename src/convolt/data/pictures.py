@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import IO, TypeAlias
 
 import numpy as np
+from PIL import Image
 
 from convolt.data.formats.base import PictureFile
 from convolt.data.formats.dicom import DicomFile
@@ -51,6 +52,9 @@ def opened(path: PathLike) -> Iterator[PictureFile]:
     try:
         with open(name, "rb") as file:  # noqa: PTH123  (making a Path takes as long as the call)
             yield _identified(file, name)
+    except Image.DecompressionBombError as error:
+        advice = "it has more pixels than this program lets Pillow read"
+        raise PictureError(f"cannot read {name}: {advice} (PIL.Image.MAX_IMAGE_PIXELS)") from error
     except Exception as error:  # On damaged files, decoders raise errors of nearly every type.
         if isinstance(error, OSError) and error.filename:
             raise type(error)(f"cannot read {name}: {error.strerror}") from None
