@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 
 from convolt.backends.cpu.codegen.registers import Register
 
+# Where products are rounded before they are added, the first part's few bits keep its own exact.
+_LN2_PARTS = 0.693359375, math.log(2) - 0.693359375
 # exp(r) for |r| ≤ ln(2) / 2, fitted for the least relative error, which is 1e-7.
 _EXP = 0.00829030621, 0.0418979761, 0.166676366, 0.499991492, 0.999999707, 1
 # Adding this rounds a float to an integer, which lands in its low bits with the exponent's bias.
@@ -26,7 +28,9 @@ def _exp(x: Register) -> Register:
     """exp(x) = 2^(n-1) · 2 exp(r), with |r| ≤ ln(2) / 2. The clamps give 0 and infinity."""
     x = x.at_least(-87.5).at_most(88.9)
     rounded = x.multiply_add(1 / math.log(2), _ROUNDER)
-    r = (rounded - _ROUNDER).multiply_add(-math.log(2), x)
+    n, r = rounded - _ROUNDER, x
+    for part in (math.log(2),) if "fma" in x.emitter.target.features else _LN2_PARTS:
+        r = n.multiply_add(-part, r)
     half_scale = (rounded.convert("bitcast", "i32") << 23).convert("bitcast", "float")
     return _polynomial(r, [2 * coefficient for coefficient in _EXP]) * half_scale
 
