@@ -142,7 +142,9 @@ def _rows(options: argparse.Namespace, done: dict[str, Row]) -> Iterator[Row]:
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         for network in SETS[options.set]:
             wanted = not options.only or network.name in options.only
-            has_peer = (options.task, network.library) != ("training", "keras")
+            # PyTorch 2.14.1 corrupts its heap in RepVGG's backward pass, with channels last.
+            trains = network.library != "keras" and network.name != "repvgg_a0"
+            has_peer = trains or options.task != "training"
             if str(network) not in done and wanted and has_peer:
                 done[str(network)] = pool.submit(_row, network, options).result()
             if str(network) in done:
